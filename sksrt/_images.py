@@ -1,0 +1,148 @@
+"""Images as users hold them, read into arrays of shape (n, height, width, channels).
+
+Arrays keep their dtype and memory, so that a memory map is only ever read in chunks. NaN and
+masked pixels are unobserved.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+from scipy.sparse import issparse
+from sklearn.base import BaseEstimator
+from sklearn.utils.validation import check_array, validate_data
+
+LONGEST_ROW = 64  # flat input up to this long is one row of pixels, unless it is a square
+MOST_CHANNELS = 4
+
+
+def as_batch(images: Any) -> np.ndarray:
+    """Read a batch whose images have their own shape."""
+    array = _as_array(images)
+    if array.ndim not in (3, 4):
+        hint = " For a single image, pass [image]." if array.ndim == 2 else ""
+        raise ValueError(
+            f"Expected images of shape (n, height, width[, channels]), got {array.shape}.{hint}"
+        )
+    return _with_channels(array, array.shape[1:])
+
+
+def as_image(image: Any) -> np.ndarray:
+    """Read one image, as (height, width, channels)."""
+    array = _as_array(image)
+    if array.ndim not in (2, 3):
+        raise ValueError(
+            f"Expected one image of shape (height, width[, channels]), got {array.shape}."
+        )
+    return _with_channels(array[None], array.shape)[0]
+
+
+def as_float(images: np.ndarray) -> np.ndarray:
+    """Return a chunk of images as contiguous float64."""
+    return np.ascontiguousarray(images, dtype=np.float64)
+
+
+def as_weights(sample_weight: Any, n_images: int) -> np.ndarray:
+    """Read one non-negative weight for each image."""
+    if sample_weight is None:
+        return np.ones(n_images)
+    if np.ndim(sample_weight if np.isscalar(sample_weight) else np.asarray(sample_weight)) == 0:
+        sample_weight = np.full(n_images, sample_weight)
+    weights = check_array(sample_weight, ensure_2d=False, dtype=float, input_name="sample_weight")
+    if weights.shape != (n_images,):
+        raise ValueError(f"sample_weight has shape {weights.shape}, for {n_images} images.")
+    if weights.min() < 0 or not weights.any():
+        raise ValueError("sample_weight cannot be negative, or zero for every image.")
+    return weights
+
+
+def validate_images(estimator: BaseEstimator, X: Any, *, reset: bool) -> np.ndarray:
+    """Read an estimator's ``X``.
+
+    With ``reset``, this sets ``image_shape_``, ``n_features_in_`` and ``feature_names_in_`` from
+    ``X`` and the estimator's ``image_shape``. Otherwise it checks ``X`` against them.
+    """
+    is_frame = hasattr(X, "columns")
+    if is_frame:  # a frame with the wrong columns is best described by their names
+        validate_data(estimator, X, reset=reset, skip_check_array=True)
+    array = _as_array(X)
+    if array.ndim > 4:
+        raise ValueError(f"X has shape {array.shape}; images have at most three axes each.")
+    if array.ndim == 1:
+        raise ValueError(
+            f"Expected a batch of images, got a 1D array of shape {array.shape}. Reshape your "
+            "data with X.reshape(1, -1) if it is one flat image."
+        )
+    shape = _shape_to_fit(array, estimator.image_shape) if reset else estimator.image_shape_
+    is_one_image = array.shape in (shape, shape[:2]) and array.shape[1] != math.prod(shape)
+    if not reset and is_one_image:
+        raise ValueError(f"X is one image of shape {array.shape}, not a batch. Pass [image].")
+    if array.ndim > 2 and (*array.shape[1:], 1)[:3] != (*shape, 1)[:3]:
+        raise ValueError(f"X holds images of shape {array.shape[1:]}, but {shape} is expected.")
+    images = _with_channels(array, shape) if array[0].size == math.prod(shape) else array
+    if not is_frame:
+        stand_in = np.broadcast_to(0, (len(array), array[0].size))
+        validate_data(estimator, stand_in, reset=reset, skip_check_array=True)
+    if reset:
+        estimator.image_shape_ = shape
+    return images
+
+
+def _as_array(data: Any) -> np.ndarray:
+    if issparse(data):
+        raise ValueError("Sparse matrices are not supported. Convert them with X.toarray().")
+    if isinstance(data, np.ndarray) and data.dtype == object and data.ndim == 1:
+        data = list(data)
+    if isinstance(data, list | tuple):
+        data = [_pixels(item) for item in data]
+        if len(shapes := {item.shape for item in data}) > 1:
+            raise ValueError(f"All images must have the same shape; got {sorted(shapes)[:4]}.")
+    elif not hasattr(data, "columns"):
+        data = _pixels(data)
+    array = check_array(data, ensure_all_finite=False, ensure_2d=False, allow_nd=True)
+    if array.size == 0:
+        check_array(array.reshape(len(array), 0))
+    if array.dtype.kind == "f" and np.inf in (np.fmax.reduce(array, None), -np.fmin.reduce(array, None)):
+        raise ValueError("The images contain infinity. Use NaN for a pixel that is unknown.")
+    return array
+
+
+def _pixels(data: Any) -> np.ndarray:
+    if np.ma.is_masked(data):
+        return data.astype(float).filled(np.nan)
+    if getattr(data, "mode", None) in ("P", "PA"):  # a Pillow image of palette indices
+        data = data.convert("RGB")
+    return np.asarray(data)
+
+
+def _with_channels(array: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    if len(shape) == 3 and shape[2] > MOST_CHANNELS:
+        raise ValueError(
+            f"Images of shape {shape} have {shape[2]} channels, and the limit is {MOST_CHANNELS}. "
+            "Channels go on the last axis."
+        )
+    return array.reshape(len(array), *shape[:2], -1)
+
+
+def _shape_to_fit(array: np.ndarray, image_shape: Any) -> tuple[int, ...]:
+    if image_shape is not None:
+        shape = np.asarray(image_shape)
+        if shape.shape not in ((2,), (3,)) or shape.dtype.kind not in "iu" or shape.min() < 1:
+            raise ValueError(f"image_shape must be (height, width[, channels]); got {image_shape}.")
+        if shape.prod() != array[0].size:
+            raise ValueError(
+                f"image_shape={image_shape} has {shape.prod()} values, but each item of X, of "
+                f"shape {array.shape}, has {array[0].size}."
+            )
+        return tuple(shape.tolist())
+    if array.ndim > 2:
+        return array.shape[1:]
+    length = array.shape[1]
+    if math.isqrt(length) ** 2 == length:
+        return (math.isqrt(length),) * 2
+    if length > LONGEST_ROW:
+        raise ValueError(
+            f"Rows of {length} values are not square images. Set image_shape=(height, width), or "
+            "pass X as (n, height, width). If X is a single image, pass [image]."
+        )
+    return 1, length

@@ -1,0 +1,32 @@
+"""Work spread over joblib in fixed pieces, so that results never depend on ``n_jobs``."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, TypeVar
+
+from joblib import effective_n_jobs
+from sklearn.utils.parallel import Parallel, delayed
+from tqdm.auto import tqdm
+
+Result = TypeVar("Result")
+
+
+def parallel_map(
+    function: Callable[..., Result],
+    tasks: Sequence[tuple[Any, ...]],
+    n_jobs: int | None = None,
+    progress: str | None = None,
+) -> Iterator[Result]:
+    """Yield ``function(*task)`` in order, under a progress bar titled ``progress`` if given."""
+    if len(tasks) <= 1 or effective_n_jobs(n_jobs) == 1:
+        results = (function(*task) for task in tasks)
+    else:
+        pool = Parallel(n_jobs, prefer="threads", return_as="generator")
+        results = pool(delayed(function)(*task) for task in tasks)
+    return iter(tqdm(results, progress, len(tasks)) if progress else results)
+
+
+def chunk_slices(n_items: int, largest: int, multiple: int = 1) -> list[slice]:
+    """Cut ``n_items`` into about eight chunks, or more to keep each within ``largest``."""
+    size = min(-(-n_items // (8 * multiple)), largest // multiple)
+    size = max(size, 1) * multiple
+    return [slice(start, start + size) for start in range(0, n_items, size)]

@@ -1,0 +1,7 @@
+"""Spatial random tree grammars: the model, its kernels, growth from data and EM."""
+
+from .counts import Counts
+from .model import Grammar
+from .tree import ParseTree
+
+__all__ = ["Counts", "Grammar", "ParseTree"]

@@ -1,0 +1,376 @@
+"""The center (inside) recursion, on eight images at once.
+
+``maximize=None`` sums over parses and ``maximize=True`` keeps the best one.
+
+Range: a cell's exponent is a float, so no image overflows it, and its largest mantissa is near 1.
+A mantissa or a term more than 2**300 below the largest is rounded *up* to that floor. The error
+is invisible in any result above 2**-240. A smaller nonzero result marks its image as doubtful,
+and the caller repeats that image with an exponent for every state.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .matmul import chart_kernel, helper, matmul, step
+from .plan import CLEAR, EMIT, JOIN, Plan
+from .simd import (
+    LANES,
+    Lanes,
+    add_product,
+    binary_exponent,
+    exp2,
+    floor,
+    if_above,
+    larger,
+    load,
+    power_of_two,
+    splat,
+    store,
+)
+
+FLOOR = -300.0
+_TRUSTED = 2.0**-240
+# Smaller rule probabilities could round a product of floors to zero.
+SMALLEST_TRUSTED_RULE = 2.0**-160
+TILE = 32  # the most cells whose rules are applied in one matrix product
+PAIRS_IN_CACHE = 4096
+
+
+class Weights(NamedTuple):
+    """A grammar's probabilities as the kernels read them.
+
+    An emission's log2 probability is its ``slopes`` times the pixels' statistics. Statistics of
+    probability zero have slope 0 and are marked in ``forbidden``, which may have no rows.
+    """
+
+    log_root: np.ndarray
+    rules: np.ndarray
+    log2_stop: np.ndarray
+    slopes: np.ndarray
+    forbidden: np.ndarray
+
+
+class Workspace(NamedTuple):
+    """Arrays of lanes for one thread. ``doubt`` is one row, and ``roots`` one row a root."""
+
+    chart: np.ndarray
+    corners: np.ndarray
+    first: np.ndarray
+    second: np.ndarray
+    pairs: np.ndarray
+    states: np.ndarray
+    tops: np.ndarray
+    roots: np.ndarray
+    doubt: np.ndarray
+
+
+@helper
+def scale_down(difference: Lanes) -> Lanes:
+    """Return 2 to a non-positive whole power, or the floor."""
+    return power_of_two(larger(difference, FLOOR))
+
+
+@helper
+def locate(plan: Plan, block: Any, axis: int, along: int, across: int) -> tuple[int, float]:
+    """Return a cell's place and size preference, from its spans along and across a cut."""
+    cell = block.cell + along * block.steps[axis] + across * block.steps[1 - axis]
+    weight = plan.spans[block.spans[axis] + along].weight
+    return cell, weight * plan.spans[block.spans[1 - axis] + across].weight
+
+
+@helper
+def nth_cell(task: Any, axis: int, n: int) -> tuple[int, int]:
+    """Return the spans along and across the cut of a task's n-th cell."""
+    along, across = divmod(n, task.end[1 - axis] - task.begin[1 - axis])
+    return task.begin[axis] + along, task.begin[1 - axis] + across
+
+
+@helper
+def cuts_of(plan: Plan, split: Any, along: int, across: int) -> tuple[int, int, tuple[int, ...]]:
+    """Return a cell's range in ``plan.cuts``, and the children's layout for ``children``."""
+    first, second, axis = plan.blocks[split.first], plan.blocks[split.second], split.axis
+    match = split.matches + across
+    begin = plan.cut_begin[split.cuts + along]
+    end = plan.cut_begin[split.cuts + along + 1] if plan.matches[match, 0] >= 0 else begin
+    first_cell = first.cell + plan.matches[match, 0] * first.steps[1 - axis]
+    second_cell = second.cell + plan.matches[match, 1] * second.steps[1 - axis]
+    return begin, end, (first_cell, first.steps[axis], second_cell, second.steps[axis])
+
+
+@helper
+def children(plan: Plan, layout: tuple[int, ...], cut: int) -> tuple[int, int]:
+    """Return the two cells on either side of a cut."""
+    row = np.uint64(cut)
+    return layout[0] + plan.cuts[row, 0] * layout[1], layout[2] + plan.cuts[row, 1] * layout[3]
+
+
+@helper
+def top_exponent(
+    plan: Plan, chart: np.ndarray, begin: int, end: int, layout: tuple[int, ...]
+) -> Lanes:
+    """Return the largest exponent of a product of children."""
+    top = splat(-np.inf)
+    for cut in range(begin, end):
+        a, b = children(plan, layout, cut)
+        top = larger(load(chart, a) + load(chart, b), top)
+    return top
+
+
+@helper
+def tile_size(split: Any) -> int:
+    """Return how many cells' products of children fit in the cache together."""
+    return min(max(PAIRS_IN_CACHE // split.n_pairs // 4 * 4, 8), TILE)
+
+
+@step
+def multiply_children(
+    maximize: bool | None,
+    plan: Plan,
+    work: Workspace,
+    split: Any,
+    cuts: tuple[int, int, tuple[int, ...]],
+    top: Lanes,
+    factor: Lanes,
+    slot: int,
+) -> None:
+    """Sum each pair of child states over a cell's cuts, into row ``slot`` of ``work.pairs``.
+
+    The result is times ``factor / 2**top``. The children stay in ``work.first``, which carries
+    that scale, and ``work.second``.
+    """
+    chart, (begin, end, layout) = work.chart, cuts
+    n_first, n_second = plan.blocks[split.first].n_states, plan.blocks[split.second].n_states
+    for cut in range(end - begin):
+        a, b = children(plan, layout, begin + cut)
+        scale = scale_down(load(chart, a) + load(chart, b) - top) * factor
+        for k in range(n_first):
+            store(work.first, cut * n_first + k, load(chart, a + 1 + k) * scale)
+        for k in range(n_second):
+            store(work.second, cut * n_second + k, load(chart, b + 1 + k))
+    row = slot * (split.n_pairs + 1)  # one spare, or rows would compete for the same cache sets
+    if split.paired:
+        for k in range(n_first):
+            total = splat(0.0)
+            for at in range(k, (end - begin) * n_first, n_first):
+                total = add_product(maximize, total, load(work.first, at), load(work.second, at))
+            store(work.pairs, row + k, total)
+    else:
+        first, second = (work.first, 0, 1, n_first), (work.second, 0, n_second, 1)
+        out = (work.pairs, row, n_second, 1)
+        matmul(maximize, out, first, second, (n_first, n_second, end - begin))
+
+
+@helper
+def _rescale(peak: Lanes, top: Lanes) -> tuple[Lanes, Lanes]:
+    """Return the exponent for ``peak * 2**top`` and the factor that takes ``peak`` to [1, 2)."""
+    shift = binary_exponent(peak)
+    return if_above(peak, 0.0, top + shift, -np.inf), power_of_two(0.0 - shift)
+
+
+@step
+def _join(
+    maximize: bool | None, plan: Plan, weights: Weights, work: Workspace, task: Any
+) -> None:
+    chart, block, split = work.chart, plan.blocks[task.block], plan.splits[task.split]
+    n_states, axis, tile = block.n_states, split.axis, tile_size(split)
+    n_cells = (task.end[0] - task.begin[0]) * (task.end[1] - task.begin[1])
+    for start in range(0, n_cells, tile):
+        count = min(tile, n_cells - start)
+        for slot in range(count):
+            along, across = nth_cell(task, axis, start + slot)
+            cuts = cuts_of(plan, split, along, across)
+            top = top_exponent(plan, chart, cuts[0], cuts[1], cuts[2])
+            store(work.tops, slot, top)
+            multiply_children(maximize, plan, work, split, cuts, top, splat(1.0), slot)
+        rules = (weights.rules, split.offset, split.stride, 1)
+        pairs = (work.pairs, 0, 1, split.n_pairs + 1)
+        out = (work.states, 0, 1, n_states)
+        matmul(maximize, out, rules, pairs, (n_states, count, split.n_pairs))
+        for slot in range(count):
+            along, across = nth_cell(task, axis, start + slot)
+            cell, preference = locate(plan, block, axis, along, across)
+            peak, smallest = splat(0.0), splat(0.0)
+            for j in range(n_states):
+                value = load(work.states, slot * n_states + j)
+                peak = larger(value, peak)
+                smallest += if_above(value, _TRUSTED, 0.0, value)
+            store(work.doubt, 0, load(work.doubt, 0) + smallest)
+            exponent, factor = _rescale(peak * preference, load(work.tops, slot))
+            before = splat(-np.inf) if task.sole else load(chart, cell)
+            top = larger(before, exponent)
+            kept, factor = scale_down(before - top), factor * preference
+            added = scale_down(exponent - top)
+            store(chart, cell, top)
+            for j in range(n_states):
+                old = splat(0.0) if task.sole else load(chart, cell + 1 + j) * kept
+                new = load(work.states, slot * n_states + j) * factor
+                value = add_product(maximize, old, new, added)
+                store(chart, cell + 1 + j, if_above(value, 0.0, larger(value, 2.0**FLOOR), 0.0))
+
+
+@step
+def _join_singles(
+    maximize: bool | None, plan: Plan, weights: Weights, work: Workspace, task: Any
+) -> None:
+    """Do what ``_join`` does, for blocks of one state: these need no matrix and raise no doubt."""
+    chart, block, split = work.chart, plan.blocks[task.block], plan.splits[task.split]
+    axis, rule = split.axis, weights.rules[split.offset]
+    for along in range(task.begin[axis], task.end[axis]):
+        for across in range(task.begin[1 - axis], task.end[1 - axis]):
+            begin, end, layout = cuts_of(plan, split, along, across)
+            cell, preference = locate(plan, block, axis, along, across)
+            top, total = top_exponent(plan, chart, begin, end, layout), splat(0.0)
+            for cut in range(begin, end):
+                a, b = children(plan, layout, cut)
+                scale = scale_down(load(chart, a) + load(chart, b) - top)
+                total = add_product(maximize, total, load(chart, a + 1) * load(chart, b + 1), scale)
+            total = total * (rule * preference)
+            exponent, factor = _rescale(total, top)
+            total = total * factor
+            if not task.sole:
+                before = load(chart, cell)
+                top = larger(before, exponent)
+                old = load(chart, cell + 1) * scale_down(before - top)
+                total, exponent = add_product(maximize, old, total, scale_down(exponent - top)), top
+            store(chart, cell, exponent)
+            store(chart, cell + 1, total)
+
+
+@helper
+def corner(plan: Plan, block: Any, row: int, column: int) -> int:
+    """Return the grid point at which two of a block's lines cross."""
+    y, x = plan.lines[block.lines[0] + row], plan.lines[block.lines[1] + column]
+    return y * plan.n_column_lines + x
+
+
+@step
+def _project(
+    plan: Plan, block: Any, integral: np.ndarray, slopes: np.ndarray, emission: int, out: np.ndarray
+) -> None:
+    """Weigh the statistics' integral image by one emission, at the corners of a block."""
+    n_statistics, n_columns = slopes.shape[1], block.n_lines[1]
+    for row in range(block.n_lines[0]):
+        for column in range(n_columns):
+            at, total = corner(plan, block, row, column) * n_statistics, splat(0.0)
+            for k in range(n_statistics):
+                total = add_product(None, total, load(integral, at + k), slopes[emission, k])
+            store(out, row * n_columns + column, total)
+
+
+@helper
+def _box_sum(corners: np.ndarray, n_columns: int, rows: Any, columns: Any) -> Lanes:
+    top, bottom = rows.start * n_columns, rows.stop * n_columns
+    right = load(corners, bottom + columns.stop) - load(corners, top + columns.stop)
+    return right - (load(corners, bottom + columns.start) - load(corners, top + columns.start))
+
+
+@step
+def _emit(plan: Plan, weights: Weights, work: Workspace, integral: np.ndarray, task: Any) -> None:
+    chart, block = work.chart, plan.blocks[task.block]
+    n_states, n_columns = block.n_states, block.n_lines[1]
+    for j in range(n_states):
+        emission = plan.emission_of[block.first_state + j]
+        log2_stop = weights.log2_stop[block.first_state + j]
+        for excluding in range(2 if len(weights.forbidden) else 1):
+            slopes = weights.forbidden if excluding else weights.slopes
+            _project(plan, block, integral, slopes, emission, work.corners)
+            for row in range(task.begin[0], task.end[0]):
+                rows = plan.spans[block.spans[0] + row]
+                for column in range(task.begin[1], task.end[1]):
+                    columns = plan.spans[block.spans[1] + column]
+                    at = block.cell + row * block.steps[0] + column * block.steps[1] + 1 + j
+                    value = _box_sum(work.corners, n_columns, rows, columns)
+                    if excluding:
+                        value = if_above(value, 1e-9, -np.inf, load(chart, at))
+                    else:
+                        value += log2_stop + rows.log2_weight + columns.log2_weight
+                    store(chart, at, value)
+    for row in range(task.begin[0], task.end[0]):
+        for column in range(task.begin[1], task.end[1]):
+            cell = block.cell + row * block.steps[0] + column * block.steps[1]
+            top = splat(-np.inf)
+            for at in range(cell + 1, cell + 1 + n_states):
+                top = larger(load(chart, at), top)
+            top = floor(top)
+            store(chart, cell, top)
+            for at in range(cell + 1, cell + 1 + n_states):
+                value = load(chart, at)
+                store(chart, at, if_above(value, -np.inf, exp2(larger(value - top, FLOOR)), 0.0))
+
+
+@helper
+def block_size(block: Any) -> int:
+    """Return how many rows of the chart a block takes."""
+    return block.n_spans[0] * block.steps[0]
+
+
+@step
+def _score_root(
+    maximize: bool | None, plan: Plan, weights: Weights, work: Workspace, index: int
+) -> None:
+    root = plan.roots[index]
+    block = plan.blocks[root.block]
+    likeliest = -np.inf
+    for j in range(block.n_states):
+        likeliest = max(likeliest, weights.log_root[block.first_state + j])
+    total = splat(0.0)
+    for j in range(block.n_states):
+        log_root = weights.log_root[block.first_state + j]
+        share = max(np.exp(log_root - likeliest), 2.0**FLOOR) if log_root > -np.inf else 0.0
+        total = add_product(maximize, total, load(work.chart, root.cell + 1 + j), share)
+    store(work.doubt, 0, load(work.doubt, 0) + if_above(total, _TRUSTED, 0.0, total))
+    store(work.roots, index, total)
+    for lane in range(LANES):
+        exponent = work.chart[root.cell, lane] * np.log(2.0)
+        work.roots[index, lane] = np.log(work.roots[index, lane]) + exponent + likeliest
+
+
+@chart_kernel
+def fill_chart(
+    maximize: bool | None,
+    plan: Plan,
+    weights: Weights,
+    work: Workspace,
+    integral: np.ndarray,
+    part: int,
+) -> None:
+    """Fill the chart for one part of the grammar, and put its roots' scores in ``work.roots``."""
+    for index in range(plan.parts[part, 0], plan.parts[part + 1, 0]):
+        task = plan.tasks[index]
+        if task.kind == CLEAR:
+            block = plan.blocks[task.block]
+            for cell in range(block.cell, block.cell + block_size(block), block.steps[1]):
+                store(work.chart, cell, splat(-np.inf))
+                for j in range(block.n_states):
+                    store(work.chart, cell + 1 + j, splat(0.0))
+        elif task.kind == EMIT:
+            _emit(plan, weights, work, integral, task)
+        elif task.kind == JOIN:
+            _join(maximize, plan, weights, work, task)
+        else:
+            _join_singles(maximize, plan, weights, work, task)
+    for index in range(plan.parts[part, 1], plan.parts[part + 1, 1]):
+        _score_root(maximize, plan, weights, work, index)
+
+
+@chart_kernel
+def score_batch(
+    maximize: bool | None,
+    plan: Plan,
+    weights: Weights,
+    work: Workspace,
+    integral: np.ndarray,
+    scores: np.ndarray,
+) -> None:
+    """Put each lane's log probability in ``scores``, and its doubt in ``work.doubt``."""
+    store(work.doubt, 0, splat(0.0))
+    for part in range(len(plan.parts) - 1):
+        fill_chart(maximize, plan, weights, work, integral, part)
+    for lane in range(LANES):
+        best, total = -np.inf, 0.0
+        for index in range(len(plan.roots)):
+            best = max(best, work.roots[index, lane])
+        for index in range(len(plan.roots)):
+            total += np.exp(work.roots[index, lane] - best)
+        scores[lane] = best + np.log(total) if maximize is None and best > -np.inf else best

@@ -1,0 +1,201 @@
+"""Expectation-maximisation, for the paper's ``P(u)`` and for ``P(u) / Z(shape)``.
+
+A prior is a set of pseudo-counts, and the objective includes its log density.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.optimize import minimize
+
+from .alphabets import Categorical, normalize
+from .counts import Counts
+from .model import Grammar, total_counts
+
+# What was possible stays possible, and stays within the range of the fast kernels.
+_LEAST_PROBABILITY = 1e-30
+_SEARCH_STEPS = 15
+
+
+@dataclass(frozen=True)
+class Fit:
+    """A grammar, its prior, and the objective for each unit of weight after each EM step."""
+
+    grammar: Grammar
+    prior: Counts
+    lower_bounds: tuple[float, ...] = ()
+    converged: bool = False
+
+
+def scaled_counts(grammar: Grammar, root: float = 0, rules: float = 0, terminals: float = 0) -> Counts:
+    """Return pseudo-counts in proportion to the grammar's own probabilities."""
+    arrays = grammar.root * root, grammar.rules * rules, grammar.stop * rules
+    return Counts(*arrays, grammar.emissions * terminals)
+
+
+def run_em(
+    start: Fit,
+    images: np.ndarray,
+    weights: np.ndarray,
+    *,
+    normalized: bool,
+    max_iter: int,
+    tol: float,
+    n_jobs: int | None = None,
+    on_step: Callable[[float], None] = lambda bound: None,
+) -> Fit:
+    """Improve a grammar until a step gains less than ``tol`` for each pixel."""
+    grammar, prior, shape = start.grammar, start.prior, images.shape[1:3]
+    chunks = grammar.chunks(images, weights)
+
+    def expect(grammar: Grammar) -> tuple[Counts, float]:
+        counts = total_counts(grammar, chunks, shape, n_jobs) + prior
+        return counts, objective(grammar, counts, prior, shape if normalized else None) / weights.sum()
+
+    counts, before = expect(grammar)
+    bounds: list[float] = []
+    for _ in range(max_iter):
+        grammar = maximize(grammar, counts, shape if normalized else None)
+        counts, bound = expect(grammar)
+        if bound < before - 1e-7 * (1 + abs(before)):
+            raise FloatingPointError(f"EM's objective fell from {before} to {bound}.")
+        bounds.append(bound)
+        on_step(bound)
+        if bound - before < tol * np.prod(shape):
+            return Fit(grammar, prior, tuple(bounds), converged=True)
+        before = bound
+    return Fit(grammar, prior, tuple(bounds))
+
+
+def objective(grammar: Grammar, counts: Counts, prior: Counts, shape: tuple[int, ...] | None) -> float:
+    """Return the log likelihood plus the log prior. ``counts`` includes ``prior``."""
+    total = counts.log_likelihood
+    for name in "root", "rules", "stop":
+        used = getattr(prior, name) > 0
+        total += np.sum(getattr(prior, name)[used] * np.log(getattr(grammar, name)[used]))
+    used = prior.terminals != 0
+    total += np.sum(prior.terminals[used] * grammar.alphabet.slopes(grammar.emissions)[used])
+    return float(total - (counts.root.sum() * grammar.log_partition(shape) if shape else 0))
+
+
+def maximize(grammar: Grammar, counts: Counts, shape: tuple[int, ...] | None) -> Grammar:
+    """Take the M-step, for the model normalised over ``shape`` if one is given."""
+    choices = _Choices(grammar)
+    observed = choices.gather(counts, grammar)
+    if shape is None:
+        probabilities = choices.share_out(observed)
+    elif grammar.structure.has_one_way_down:
+        # Z is then the root's mixture of constants.
+        return choices.apply(choices.share_out(observed), counts, root_shape=shape)
+    else:
+        probabilities = _search(choices, observed / counts.root.sum(), shape)
+    return choices.apply(probabilities, counts)
+
+
+def with_root_shares(grammar: Grammar, shares: np.ndarray, shape: tuple[int, ...]) -> Grammar:
+    """Weigh the roots so that they get these shares of the images of one shape.
+
+    The grammar must have one way down, so that the states of a block have the same ``Z``.
+    """
+    chart = grammar.chart(shape, blank=True)
+    blocks = chart.plan.blocks[chart.plan.roots["block"]]
+    log_root = np.full(grammar.n_states, -np.inf)
+    with np.errstate(divide="ignore"):
+        for block, score in zip(blocks, chart.root_scores(chart.blank_statistics())[0], strict=True):
+            states = slice(block["first_state"], block["first_state"] + block["n_states"])
+            if score > -np.inf:
+                log_partition = score - np.log(grammar.root[states].sum())
+                log_root[states] = np.log(shares[states]) - log_partition
+    root = np.where(np.isneginf(log_root), 0, np.exp(np.maximum(log_root - log_root.max(), -690)))
+    return replace(grammar, root=root / root.sum())
+
+
+class _Choices:
+    """A grammar's roots, rules and stops as one vector, in groups that each share a budget."""
+
+    def __init__(self, grammar: Grammar) -> None:
+        self.grammar, states = grammar, np.arange(grammar.n_states)
+        fixed_rules, self.fixed_emissions = grammar.fixed_masks()
+        # A stop has a fixed part where terminal productions are fixed. The rest is the choice.
+        self.fixed_stop = np.zeros(grammar.n_states)
+        if grammar.fixed:
+            self.fixed_stop = np.sum(grammar.terminals * self.fixed_emissions, 1)
+        free_stop = grammar.stop - self.fixed_stop
+        free_stop[free_stop < 1e-12 * grammar.stop] = 0
+        self.values = np.concatenate([grammar.root, grammar.rules.ravel(), free_stop])
+        self.bounds = [grammar.n_states, grammar.n_states + grammar.rules.size]
+        groups = [np.zeros_like(states), grammar.structure.rule_parents + 1, states + 1]
+        self.free = self.values > 0
+        self.free[slice(*self.bounds)] &= ~fixed_rules
+        self.group = np.concatenate(groups)[self.free]
+        self.budget = self.group_sum(self.values[self.free])
+
+    def group_sum(self, values: np.ndarray) -> np.ndarray:
+        return np.bincount(self.group, values)[self.group]
+
+    def gather(self, counts: Counts, grammar: Grammar) -> np.ndarray:
+        """Return the free choices' counts, which were taken under ``grammar``."""
+        stop = counts.stop
+        if grammar.fixed:
+            # Unobserved pixels divide as the emission does.
+            unobserved = np.maximum(stop - counts.terminals.sum(1), 0)
+            terminals = counts.terminals + unobserved[:, None] * grammar.emissions
+            stop = stop * np.sum(normalize(terminals) * ~self.fixed_emissions, 1)
+        return np.concatenate([counts.root, counts.rules.ravel(), stop])[self.free]
+
+    def share_out(self, counts: np.ndarray) -> np.ndarray:
+        """Divide each group's budget by its counts. A group that was never used stays as it is."""
+        counts = np.where(self.group_sum(counts) > 0, counts, self.values[self.free])
+        return np.maximum(self.budget * counts / self.group_sum(counts), _LEAST_PROBABILITY)
+
+    def apply(
+        self,
+        probabilities: np.ndarray,
+        counts: Counts | None = None,
+        root_shape: tuple[int, ...] | None = None,
+    ) -> Grammar:
+        """Return the grammar with these free choices, and emissions estimated from ``counts``."""
+        grammar, values = self.grammar, self.values.copy()
+        values[self.free] = probabilities
+        root, rules, free_stop = np.split(values, self.bounds)
+        stop, emissions = free_stop + self.fixed_stop, grammar.emissions
+        if counts is not None:
+            emissions = _estimate_emissions(grammar, counts.terminals)
+        if grammar.fixed:
+            terminals = normalize(emissions * ~self.fixed_emissions) * free_stop[:, None]
+            emissions = normalize(np.where(self.fixed_emissions, grammar.terminals, terminals))
+        if root_shape:
+            root = with_root_shares(grammar, root, root_shape).root
+        rules = rules.reshape(grammar.rules.shape)
+        return replace(grammar, root=root, rules=rules, stop=stop, emissions=emissions)
+
+
+def _estimate_emissions(grammar: Grammar, statistics: np.ndarray) -> np.ndarray:
+    # A trace of the old emission keeps one that was never used, and outweighs rounding errors.
+    emissions = grammar.alphabet.estimate(statistics + 1e-10 * grammar.emissions)
+    if isinstance(grammar.alphabet, Categorical):
+        return np.where(grammar.emissions > 0, np.maximum(emissions, _LEAST_PROBABILITY), 0)
+    return emissions
+
+
+def _search(choices: _Choices, observed: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    """Raise ``Σ count log θ - log Z(θ)`` for one image, whose gradient is observed less expected counts."""
+    start = np.log(choices.values[choices.free])
+    step = (observed + 1e-3) ** -0.5  # evens out the curvature
+
+    def probabilities_at(point: np.ndarray) -> np.ndarray:
+        return choices.share_out(np.exp(np.clip(start + step * point, -300, 300)))
+
+    def loss(point: np.ndarray) -> tuple[float, np.ndarray]:
+        probabilities = probabilities_at(point)
+        grammar = choices.apply(probabilities)
+        chart = grammar.chart(shape, blank=True)
+        expected = chart.count(chart.blank_statistics(), np.ones(1))
+        excess = choices.gather(expected, grammar) - observed
+        gradient = excess - probabilities / choices.budget * choices.group_sum(excess)
+        return expected.log_likelihood - observed @ np.log(probabilities), gradient * step
+
+    origin = np.zeros(len(start))
+    found = minimize(loss, origin, jac=True, method="L-BFGS-B", options={"maxiter": _SEARCH_STEPS})
+    return probabilities_at(found.x if found.fun <= loss(origin)[0] else origin)

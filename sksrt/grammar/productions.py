@@ -1,0 +1,107 @@
+"""Named productions, as people write them, turned into a grammar's arrays."""
+
+import re
+from collections.abc import Collection, Mapping
+from typing import Any
+
+import numpy as np
+
+from .alphabets import Categorical, normalize
+from .structure import (
+    ANYWHERE,
+    BLOCK,
+    EXTENT,
+    NO_TERMINAL,
+    PATCH,
+    PIXEL,
+    Structure,
+    single_state_splits,
+)
+
+CUT_SIGNS = "/|"
+Sizes = Mapping[int, float] | None
+Window = tuple[tuple[int, int] | None, ...]
+
+_PRODUCTION = re.compile(r"\s*(\w+)\s*->\s*(?:(\w+)\s*([/|])\s*(\w+)|(-?\d+))\s*")
+_PREFERENCE_RANGE = 1e-30, 1e30
+
+
+def read_production(text: str) -> tuple[Any, ...]:
+    """Return (parent, axis, first, second) for a binary rule, or (parent, symbol)."""
+    match = _PRODUCTION.fullmatch(text)
+    if not match:
+        raise ValueError(
+            f"Cannot read the production {text!r}. Write 'A -> B / C' for B above C, "
+            "'A -> B | C' for B left of C, or 'A -> 1' for a pixel with a whole-number value."
+        )
+    parent, first, sign, second, symbol = match.groups()
+    return (parent, int(symbol)) if symbol else (parent, CUT_SIGNS.index(sign), first, second)
+
+
+def compile_productions(
+    productions: Mapping[str, float],
+    root: str | Mapping[str, float] | None,
+    patches: Collection[str],
+    sizes: Mapping[str, tuple[Sizes, Sizes]],
+    windows: Mapping[str, Window],
+) -> dict[str, Any]:
+    """Return the arguments of ``Grammar``, with a block for each state."""
+    parsed = {read_production(text): float(value) for text, value in productions.items()}
+    if len(parsed) < len(productions):
+        raise ValueError("A production is listed twice.")
+    binary = {rule: value for rule, value in parsed.items() if len(rule) == 4}
+    terminal = {rule: value for rule, value in parsed.items() if len(rule) == 2}
+    if not terminal:
+        raise ValueError("The grammar needs a terminal production, such as 'A -> 1'.")
+    names = tuple(dict.fromkeys(rule[0] for rule in parsed))
+    roots = dict(root) if isinstance(root, Mapping) else {root or names[0]: 1.0}
+    mentioned = {name for rule in binary for name in rule[2:]}.union(roots, patches, sizes, windows)
+    if undefined := mentioned.difference(names):
+        raise ValueError(f"These states have no production: {sorted(undefined)}.")
+    if splitting := {rule[0] for rule in binary}.intersection(patches):
+        raise ValueError(f"Patch states cannot have binary productions: {sorted(splitting)}.")
+
+    state = {name: number for number, name in enumerate(names)}
+    symbols = sorted({symbol for _, symbol in terminal})
+    terminals = np.zeros((len(names), len(symbols)))
+    for (name, symbol), value in terminal.items():
+        terminals[state[name], symbols.index(symbol)] = value
+    table = np.array([(state[j], axis, state[k], state[m]) for j, axis, k, m in binary], int)
+
+    blocks, extents, preferences = np.zeros(len(names), BLOCK), [], list[float]()
+    for number, name in enumerate(names):
+        kind = PATCH if name in patches else PIXEL if terminals[number].any() else NO_TERMINAL
+        blocks[number] = 1, (2 * number, 2 * number + 1), kind, name in roots
+        edges = [edge or (0, ANYWHERE) for edge in windows.get(name, (None,) * 4)]
+        for axis, weights in enumerate(sizes.get(name, (None, None))):
+            extents.append((*edges[axis], *edges[axis + 2], *_size_range(weights, preferences)))
+    structure = Structure(
+        np.array(extents, EXTENT),
+        blocks,
+        single_state_splits(table.reshape(-1, 4)),
+        np.arange(len(names)),
+        np.array(preferences),
+    )
+    return {
+        "structure": structure,
+        "alphabet": Categorical.of_symbols(np.array(symbols)),
+        "root": np.array([roots.get(name, 0.0) for name in names]),
+        "rules": np.array(list(binary.values()), float),
+        "stop": terminals.sum(1),
+        "emissions": normalize(terminals),
+        "state_names": names,
+    }
+
+
+def _size_range(weights: Sizes, preferences: list[float]) -> tuple[int, int, int]:
+    """Append one axis's size weights to ``preferences``; return the last fields of its extent."""
+    if weights is None:
+        return 1, ANYWHERE, -1
+    lowest, highest = _PREFERENCE_RANGE
+    if min(weights, default=0) < 1 or not all(lowest <= w <= highest for w in weights.values()):
+        raise ValueError(
+            f"Sizes must be at least 1, with weights from {lowest} to {highest}; got {weights}."
+        )
+    offset = len(preferences)
+    preferences += [weights.get(size, 0.0) for size in range(min(weights), max(weights) + 1)]
+    return min(weights), max(weights), offset

@@ -1,0 +1,163 @@
+"""Which states a grammar has, where they may lie and how they split: all but its probabilities."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+
+ANYWHERE = 2**30
+ROWS, COLUMNS = 0, 1  # the axis that a cut divides: first above second, or first left of second
+NO_TERMINAL, PIXEL, PATCH = 0, 1, 2
+
+# The intervals that a region may cover on one axis. Limits are inclusive. `preference` locates
+# the weight of `min_size` in Structure.preferences, larger sizes following; -1 weighs all alike.
+EXTENT = np.dtype(
+    [
+        (name, np.int64)
+        for name in (
+            *("min_start", "max_start", "min_stop", "max_stop"),
+            *("min_size", "max_size", "preference"),
+        )
+    ]
+)
+FREE_EXTENT = (0, ANYWHERE, 0, ANYWHERE, 1, ANYWHERE, -1)
+
+# Consecutive states that share an extent on each axis. A patch block has no splits.
+BLOCK = np.dtype(
+    [("n_states", np.int32), ("extents", np.int32, 2), ("terminal", np.int8), ("is_root", bool)]
+)
+
+# The rules from one block to a pair of blocks. Rule (j, k, l) has its probability at
+# `offset + j * stride + k * n_second + l`. Paired children take the same state, k = l, and the
+# rule is at `offset + j * stride + k`.
+SPLIT = np.dtype(
+    [
+        *((name, np.int32) for name in ("parent", "axis", "first", "second")),
+        ("paired", bool),
+        ("offset", np.int64),
+        ("stride", np.int32),
+    ]
+)
+
+
+def ragged(lengths: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return ``(i, k)`` for every ``k < lengths[i]``, in order."""
+    lengths = np.maximum(lengths, 0).astype(np.int64)
+    owner = np.repeat(np.arange(len(lengths)), lengths)
+    return owner, np.arange(len(owner)) - starts(lengths)[owner]
+
+
+def starts(lengths: np.ndarray) -> np.ndarray:
+    """Return where each of consecutive runs begins, and then where the last one ends."""
+    return np.concatenate([[0], np.cumsum(lengths, dtype=np.int64)])
+
+
+@dataclass(frozen=True, eq=False)
+class Structure:
+    """Blocks of states with their windows and size preferences, and the splits between them.
+
+    The paper's grammar is one block that splits into itself. A prototype is a tree of blocks
+    with one state each. Unless the grammar is recursive, children are listed before parents.
+
+    Attributes
+    ----------
+    extents, blocks, splits : ndarray
+        Records of type ``EXTENT``, ``BLOCK`` and ``SPLIT``.
+    emission_of : ndarray of shape (n_states,)
+        Each state's row in the grammar's emissions, or -1. States may share a row.
+    preferences : ndarray
+        The size weights of all extents, end to end.
+    grid : pair of ndarray, optional
+        The rows and columns of pixels at which cuts may fall, borders included. Extents count
+        these lines. Without a grid, cuts fall anywhere on images of any shape.
+    """
+
+    extents: np.ndarray
+    blocks: np.ndarray
+    splits: np.ndarray
+    emission_of: np.ndarray
+    preferences: np.ndarray = field(default_factory=lambda: np.empty(0))
+    grid: tuple[np.ndarray, np.ndarray] | None = None
+
+    @classmethod
+    def dense(cls, n_states: int) -> "Structure":
+        """Return the paper's structure, whose rules have shape (J, 2, J, J)."""
+        pairs = n_states**2
+        return cls(
+            np.array([FREE_EXTENT], EXTENT),
+            np.array([(n_states, (0, 0), PIXEL, True)], BLOCK),
+            np.array([(0, axis, 0, 0, False, axis * pairs, 2 * pairs) for axis in (0, 1)], SPLIT),
+            np.arange(n_states),
+        )
+
+    @cached_property
+    def first_state(self) -> np.ndarray:
+        """The number of each block's first state, and then the number of states."""
+        return starts(self.blocks["n_states"])
+
+    @cached_property
+    def rule_parents(self) -> np.ndarray:
+        """The state that each rule belongs to."""
+        return self.rule_table()[:, 0].copy()
+
+    @property
+    def n_pairs(self) -> np.ndarray:
+        """For each split, how many pairs of child states a parent state chooses from."""
+        sizes, splits = self.blocks["n_states"].astype(np.int64), self.splits
+        return sizes[splits["first"]] * np.where(splits["paired"], 1, sizes[splits["second"]])
+
+    @property
+    def is_shift_invariant(self) -> bool:
+        """Whether no state cares where it lies."""
+        limits = self.extents[["min_start", "max_start", "min_stop", "max_stop"]]
+        return self.grid is None and set(limits.tolist()) == {FREE_EXTENT[:4]}
+
+    @property
+    def has_one_way_down(self) -> bool:
+        """Whether each block has one split or terminal, so that no rule affects the geometry."""
+        n_splits = np.bincount(self.splits["parent"], minlength=len(self.blocks))
+        return bool(np.all(n_splits + (self.blocks["terminal"] != NO_TERMINAL) == 1))
+
+    def lines(self, shape: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray]:
+        """Return the grid for images of this shape."""
+        if self.grid is None:
+            return np.arange(shape[0] + 1), np.arange(shape[1] + 1)
+        own = tuple(int(lines[-1]) for lines in self.grid)
+        if own != tuple(shape[:2]):
+            raise ValueError(f"This grammar is for images of shape {own}, not {tuple(shape[:2])}.")
+        return self.grid
+
+    def rule_table(self) -> np.ndarray:
+        """Return the (parent, axis, first, second) states of each rule, in the rules' order."""
+        n_states, n_pairs = self.blocks["n_states"], self.n_pairs
+        index, position = ragged(n_states[self.splits["parent"]] * n_pairs)
+        split = self.splits[index]
+        parent, pair = np.divmod(position, n_pairs[index])
+        children = np.where(split["paired"], pair, np.divmod(pair, n_states[split["second"]]))
+        table = np.empty((len(index), 4), np.int32)
+        table[split["offset"] + parent * split["stride"] + pair] = np.transpose(
+            [
+                self.first_state[split["parent"]] + parent,
+                split["axis"],
+                self.first_state[split["first"]] + children[0],
+                self.first_state[split["second"]] + children[1],
+            ]
+        )
+        return table
+
+    def one_state_per_block(self, used: np.ndarray) -> "Structure":
+        """Return the same model with every state on its own, and only the ``used`` rules."""
+        blocks = np.repeat(self.blocks, self.blocks["n_states"])
+        blocks["n_states"] = 1
+        splits = single_state_splits(self.rule_table())[used.ravel()]
+        return Structure(
+            self.extents, blocks, splits, self.emission_of, self.preferences, self.grid
+        )
+
+
+def single_state_splits(table: np.ndarray) -> np.ndarray:
+    """Return one split for each (parent, axis, first, second) row, between blocks of one state."""
+    splits = np.zeros(len(table), SPLIT)
+    splits["parent"], splits["axis"], splits["first"], splits["second"] = table.T
+    splits["paired"], splits["offset"], splits["stride"] = True, np.arange(len(table)), 1
+    return splits

@@ -1,0 +1,254 @@
+"""The surround (outside) recursion: the center's tasks in reverse, gathering expected counts.
+
+The surround of a mantissa is the derivative of the weighted log probability by it. Their product
+is a posterior probability, so the surround needs no exponent of its own.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .center import (
+    Weights,
+    Workspace,
+    block_size,
+    children,
+    corner,
+    cuts_of,
+    fill_chart,
+    locate,
+    multiply_children,
+    nth_cell,
+    scale_down,
+    tile_size,
+    top_exponent,
+)
+from .matmul import chart_kernel, helper, matmul, step
+from .plan import EMIT, JOIN, JOIN_SINGLES, Plan
+from .simd import (
+    LANES,
+    Lanes,
+    add_product,
+    if_above,
+    lane_sum,
+    larger,
+    load,
+    power_of_two,
+    splat,
+    store,
+)
+
+# A part with a smaller posterior adds less than rounding does.
+_NEGLIGIBLE_PART = 1e-14
+# Smaller surrounds are dropped before they turn into slow denormal numbers.
+_NEGLIGIBLE_SURROUND = 2.0**-200
+
+
+class Tally(NamedTuple):
+    """What the surround pass adds up, and its own arrays of lanes.
+
+    ``rules`` holds derivatives, to be multiplied by the rules' probabilities. ``canvas`` gains,
+    at each grid point, the mixed difference of the posterior mean of the emissions' ``colours``.
+    """
+
+    root: np.ndarray
+    rules: np.ndarray
+    stop: np.ndarray
+    statistics: np.ndarray
+    colours: np.ndarray
+    canvas: np.ndarray
+    surround: np.ndarray
+    pairs: np.ndarray
+    child: np.ndarray
+
+
+@helper
+def _add(array: np.ndarray, index: int, value: Lanes) -> None:
+    store(array, index, load(array, index) + value)
+
+
+@helper
+def _surround_at(work: Workspace, tally: Tally, index: int) -> Lanes:
+    # An impossible state's derivative can be any size, and counts for nothing.
+    value = if_above(load(work.chart, index), 0.0, load(tally.surround, index), 0.0)
+    return if_above(value, _NEGLIGIBLE_SURROUND, value, 0.0)
+
+
+@helper
+def _to_cell_scale(top: Lanes, exponent: Lanes) -> Lanes:
+    """Return ``2 ** (top - exponent)``, kept finite where a split contributed nothing."""
+    difference = larger(top - exponent, -600.0)
+    return power_of_two(if_above(difference, 1000.0, 1000.0, difference))
+
+
+@step
+def _unjoin(plan: Plan, weights: Weights, work: Workspace, tally: Tally, task: Any) -> None:
+    chart, block, split = work.chart, plan.blocks[task.block], plan.splits[task.split]
+    n_states, n_pairs, axis, tile = block.n_states, split.n_pairs, split.axis, tile_size(split)
+    n_first, n_second = plan.blocks[split.first].n_states, plan.blocks[split.second].n_states
+    n_cells = (task.end[0] - task.begin[0]) * (task.end[1] - task.begin[1])
+    for start in range(0, n_cells, tile):
+        count = min(tile, n_cells - start)
+        for slot in range(count):
+            along, across = nth_cell(task, axis, start + slot)
+            cell, _ = locate(plan, block, axis, along, across)
+            for j in range(n_states):
+                store(work.states, slot * n_states + j, _surround_at(work, tally, cell + 1 + j))
+        states = (work.states, 0, 1, n_states)
+        rules = (weights.rules, split.offset, 1, split.stride)
+        matmul(None, (tally.pairs, 0, 1, n_pairs + 1), rules, states, (n_pairs, count, n_states))
+        for slot in range(count):
+            along, across = nth_cell(task, axis, start + slot)
+            cell, preference = locate(plan, block, axis, along, across)
+            cuts = cuts_of(plan, split, along, across)
+            begin, end, layout = cuts
+            top = top_exponent(plan, chart, begin, end, layout)
+            factor = _to_cell_scale(top, load(chart, cell)) * preference
+            multiply_children(None, plan, work, split, cuts, top, factor, slot)
+            row, n_cuts = slot * (n_pairs + 1), end - begin
+            to_second = n_cuts * n_first
+            if split.paired:
+                for cut in range(n_cuts):
+                    for k in range(n_first):
+                        at, pair = cut * n_first + k, load(tally.pairs, row + k)
+                        store(tally.child, at, pair * load(work.second, at))
+                        store(tally.child, to_second + at, pair * load(work.first, at))
+            else:
+                pairs, sibling = (tally.pairs, row, n_second, 1), (work.second, 0, 1, n_second)
+                out = (tally.child, 0, 1, n_first)
+                matmul(None, out, pairs, sibling, (n_first, n_cuts, n_second))
+                swapped, sibling = (tally.pairs, row, 1, n_second), (work.first, 0, 1, n_first)
+                out = (tally.child, to_second, 1, n_second)
+                matmul(None, out, swapped, sibling, (n_second, n_cuts, n_first))
+            for cut in range(n_cuts):
+                a, b = children(plan, layout, begin + cut)
+                scale = scale_down(load(chart, a) + load(chart, b) - top) * factor
+                for k in range(n_first):
+                    _add(tally.surround, a + 1 + k, load(tally.child, cut * n_first + k) * scale)
+                for k in range(n_second):
+                    at = to_second + cut * n_second + k
+                    _add(tally.surround, b + 1 + k, load(tally.child, at))
+        counts = (tally.rules, split.offset, split.stride, 1)
+        matmul(None, counts, states, (work.pairs, 0, n_pairs + 1, 1), (n_states, n_pairs, count))
+
+
+@step
+def _unjoin_singles(plan: Plan, weights: Weights, work: Workspace, tally: Tally, task: Any) -> None:
+    chart, block, split = work.chart, plan.blocks[task.block], plan.splits[task.split]
+    axis, rule, count = split.axis, weights.rules[split.offset], splat(0.0)
+    if rule == 0:
+        return
+    for along in range(task.begin[axis], task.end[axis]):
+        for across in range(task.begin[1 - axis], task.end[1 - axis]):
+            begin, end, layout = cuts_of(plan, split, along, across)
+            cell, preference = locate(plan, block, axis, along, across)
+            above = _surround_at(work, tally, cell + 1) * (rule * preference)
+            for cut in range(begin, end):
+                a, b = children(plan, layout, cut)
+                share = above * _to_cell_scale(load(chart, a) + load(chart, b), load(chart, cell))
+                to_first = share * load(chart, b + 1)
+                _add(tally.surround, a + 1, to_first)
+                _add(tally.surround, b + 1, share * load(chart, a + 1))
+                count = add_product(None, count, to_first, load(chart, a + 1))
+    tally.rules[split.offset] += lane_sum(count) / rule
+
+
+@step
+def _count_terminals(
+    plan: Plan, work: Workspace, tally: Tally, integral: np.ndarray, task: Any
+) -> None:
+    """Spread each rectangle's posterior over its corners, and weigh the integral image by them."""
+    block, corners = plan.blocks[task.block], work.corners
+    n_statistics, n_colours = tally.statistics.shape[1], tally.colours.shape[1]
+    n_rows, n_columns = block.n_lines[0], block.n_lines[1]
+    for j in range(block.n_states):
+        for at in range(n_rows * n_columns):
+            store(corners, at, splat(0.0))
+        total = splat(0.0)
+        for row in range(task.begin[0], task.end[0]):
+            rows = plan.spans[block.spans[0] + row]
+            top, bottom = rows.start * n_columns, rows.stop * n_columns
+            for column in range(task.begin[1], task.end[1]):
+                columns = plan.spans[block.spans[1] + column]
+                at = block.cell + row * block.steps[0] + column * block.steps[1] + 1 + j
+                posterior = _surround_at(work, tally, at) * load(work.chart, at)
+                total += posterior
+                _add(corners, top + columns.start, posterior)
+                _add(corners, top + columns.stop, 0.0 - posterior)
+                _add(corners, bottom + columns.start, 0.0 - posterior)
+                _add(corners, bottom + columns.stop, posterior)
+        tally.stop[block.first_state + j] += lane_sum(total)
+        emission = plan.emission_of[block.first_state + j]
+        for k in range(n_statistics):
+            store(tally.child, k, splat(0.0))
+        for row in range(n_rows):
+            for column in range(n_columns):
+                at, mass = corner(plan, block, row, column), load(corners, row * n_columns + column)
+                for k in range(n_statistics):
+                    _add(tally.child, k, mass * load(integral, at * n_statistics + k))
+                for k in range(n_colours):
+                    _add(tally.canvas, at * n_colours + k, mass * tally.colours[emission, k])
+        for k in range(n_statistics):
+            tally.statistics[emission, k] += lane_sum(load(tally.child, k))
+
+
+@step
+def _seed_root(
+    plan: Plan,
+    weights: Weights,
+    work: Workspace,
+    tally: Tally,
+    index: int,
+    scores: np.ndarray,
+    image_weights: np.ndarray,
+) -> None:
+    root = plan.roots[index]
+    block = plan.blocks[root.block]
+    for j in range(block.n_states):
+        state, at = block.first_state + j, root.cell + 1 + j
+        for lane in range(LANES):
+            if image_weights[lane] > 0 and work.chart[at, lane] > 0:
+                log_scale = work.chart[root.cell, lane] * np.log(2.0) + weights.log_root[state]
+                surround = image_weights[lane] * np.exp(log_scale - scores[lane])
+                tally.surround[at, lane] = surround
+                tally.root[state] += surround * work.chart[at, lane]
+
+
+@chart_kernel
+def count_batch(
+    plan: Plan,
+    weights: Weights,
+    work: Workspace,
+    tally: Tally,
+    integral: np.ndarray,
+    scores: np.ndarray,
+    image_weights: np.ndarray,
+) -> None:
+    """Add the counts of the batch that ``score_batch`` has just scored."""
+    last = len(plan.parts) - 2
+    for part in range(last, -1, -1):
+        likeliest = -np.inf
+        for index in range(plan.parts[part, 1], plan.parts[part + 1, 1]):
+            for lane in range(LANES):
+                if image_weights[lane] > 0:
+                    likeliest = max(likeliest, work.roots[index, lane] - scores[lane])
+        if likeliest < np.log(_NEGLIGIBLE_PART):
+            continue
+        if part != last:  # the last part is still in the chart
+            fill_chart(None, plan, weights, work, integral, part)
+        end = 0
+        for index in range(plan.parts[part, 0], plan.parts[part + 1, 0]):
+            block = plan.blocks[plan.tasks[index].block]
+            end = max(end, block.cell + block_size(block))
+        for at in range(end):
+            store(tally.surround, at, splat(0.0))
+        for index in range(plan.parts[part, 1], plan.parts[part + 1, 1]):
+            _seed_root(plan, weights, work, tally, index, scores, image_weights)
+        for index in range(plan.parts[part + 1, 0] - 1, plan.parts[part, 0] - 1, -1):
+            task = plan.tasks[index]
+            if task.kind == EMIT:
+                _count_terminals(plan, work, tally, integral, task)
+            elif task.kind == JOIN:
+                _unjoin(plan, weights, work, tally, task)
+            elif task.kind == JOIN_SINGLES:
+                _unjoin_singles(plan, weights, work, tally, task)
