@@ -14,6 +14,7 @@ from sklearn.utils.validation import check_array, validate_data
 
 LONGEST_ROW = 64  # flat input up to this long is one row of pixels, unless it is a square
 MOST_CHANNELS = 4
+_FEWEST_VALUES_TO_JUDGE = 32
 
 
 def as_batch(images: Any) -> np.ndarray:
@@ -37,7 +38,7 @@ def as_image(image: Any) -> np.ndarray:
     return _with_channels(array[None], array.shape)[0]
 
 
-def as_float(images: np.ndarray) -> np.ndarray:
+def as_float(images: Any) -> np.ndarray:
     """Return a chunk of images as contiguous float64."""
     return np.ascontiguousarray(images, dtype=np.float64)
 
@@ -88,6 +89,27 @@ def validate_images(estimator: BaseEstimator, X: Any, *, reset: bool) -> np.ndar
     return images
 
 
+def check_scale(images: np.ndarray, low: float, high: float) -> None:
+    """Refuse images that are plainly on another scale than training images from low to high."""
+    if images[0].size < _FEWEST_VALUES_TO_JUDGE or low == high:
+        return
+    probe = as_float(images[:: -(-len(images) // 64)]).reshape(-1, images[0].size)
+    lowest, highest = np.fmin.reduce(probe, 1), np.fmax.reduce(probe, 1)
+    varied = highest > lowest
+    if not varied.any():
+        return
+    lowest, highest, span = lowest[varied], highest[varied], high - low
+    is_wider = np.median(highest - lowest) > 8 * span
+    is_unit = span >= 8 and lowest.min() >= 0 and highest.max() <= 1
+    is_narrower = highest.max() - lowest.min() < span / 200
+    is_centred = low >= 0 > lowest.min() and abs(np.nanmean(probe)) < 0.15 * np.nanstd(probe)
+    if is_wider or is_unit or is_narrower or is_centred:
+        raise ValueError(
+            f"These images run from {lowest.min():g} to {highest.max():g}, but the training images "
+            f"ran from {low:g} to {high:g}. Put both on the same scale."
+        )
+
+
 def _as_array(data: Any) -> np.ndarray:
     if issparse(data):
         raise ValueError("Sparse matrices are not supported. Convert them with X.toarray().")
@@ -102,7 +124,10 @@ def _as_array(data: Any) -> np.ndarray:
     array = check_array(data, ensure_all_finite=False, ensure_2d=False, allow_nd=True)
     if array.size == 0:
         check_array(array.reshape(len(array), 0))
-    if array.dtype.kind == "f" and np.inf in (np.fmax.reduce(array, None), -np.fmin.reduce(array, None)):
+    if array.dtype.kind == "f" and np.inf in (
+        np.fmax.reduce(array, None),
+        -np.fmin.reduce(array, None),
+    ):
         raise ValueError("The images contain infinity. Use NaN for a pixel that is unknown.")
     return array
 

@@ -2,6 +2,6 @@
 
 from .counts import Counts
 from .model import Grammar
-from .tree import ParseTree
+from .parse_tree import ParseTree
 
 __all__ = ["Counts", "Grammar", "ParseTree"]

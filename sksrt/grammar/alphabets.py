@@ -12,6 +12,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from .structure import Grid
+
 
 class Alphabet(ABC):
     """A family of terminal distributions."""
@@ -21,6 +23,14 @@ class Alphabet(ABC):
     @abstractmethod
     def statistics(self, images: np.ndarray) -> np.ndarray:
         """Return each pixel's statistics, along the last axis."""
+
+    def cell_statistics(self, images: np.ndarray, grid: Grid) -> np.ndarray:
+        """Return the statistics summed over the cells between grid lines."""
+        statistics = self.statistics(images)
+        for axis, lines in enumerate(grid, 1):
+            if len(lines) <= images.shape[axis]:
+                statistics = np.add.reduceat(statistics, lines[:-1], axis)
+        return statistics
 
     @abstractmethod
     def estimate(self, statistics: np.ndarray) -> np.ndarray:
@@ -33,6 +43,18 @@ class Alphabet(ABC):
     @abstractmethod
     def n_free_parameters(self, emissions: np.ndarray) -> int:
         """Count the degrees of freedom in these emissions."""
+
+    @abstractmethod
+    def embed(self, emissions: np.ndarray) -> np.ndarray:
+        """Return coordinates, of about unit range, in which similar emissions lie close."""
+
+    def n_pixels(self, statistics: np.ndarray) -> np.ndarray:
+        """Return how many observed pixels each row of statistics sums."""
+        return statistics.sum(-1) / self.estimate(statistics[:1]).sum()
+
+    def nearest(self, images: np.ndarray) -> np.ndarray:
+        """Round interpolated pixels to values that can be emitted."""
+        return images
 
     def log_base(self, images: np.ndarray) -> np.ndarray:
         """Return the part of each image's log probability that no state affects."""
@@ -115,6 +137,16 @@ class Categorical(Alphabet):
         """Count the possible bins, less one a channel."""
         return int(np.count_nonzero(emissions)) - len(emissions) * self.n_channels
 
+    def embed(self, emissions: np.ndarray) -> np.ndarray:
+        """Return the mean bin, which depends neither on the values' scale nor on outliers."""
+        ranks = np.arange(self.n_bins) / self.n_bins
+        return np.sum(emissions.reshape(len(emissions), self.n_channels, -1) * ranks, -1)
+
+    def nearest(self, images: np.ndarray) -> np.ndarray:
+        """Round to the nearest value."""
+        codes = np.searchsorted((self.values[1:] + 0.0 + self.values[:-1]) / 2, images)
+        return np.where(np.isnan(images), np.nan, self.values[codes])
+
     def log_base(self, images: np.ndarray) -> np.ndarray:
         """Return the log probability of the values given their bins."""
         return np.log(np.append(self.within_bin, 1))[self._codes(images)].sum((1, 2, 3))
@@ -130,7 +162,9 @@ class Categorical(Alphabet):
         chance = rng.random((2, *cumulative.shape[:2]))
         bins = (chance[0, ..., None] >= cumulative[..., :-1]).sum(-1)
         # Each bin's values fill one unit of the cumulative sum.
-        return self.values[np.searchsorted(self.within_bin.cumsum()[:-1], bins + chance[1], "right")]
+        return self.values[
+            np.searchsorted(self.within_bin.cumsum()[:-1], bins + chance[1], "right")
+        ]
 
 
 @dataclass(eq=False)
@@ -180,6 +214,14 @@ class Gaussian(Alphabet):
     def n_free_parameters(self, emissions: np.ndarray) -> int:
         """Count a mean and a variance for each channel."""
         return 2 * self.n_channels * len(emissions)
+
+    def n_pixels(self, statistics: np.ndarray) -> np.ndarray:
+        """Return the mean count of the channels."""
+        return statistics[:, : self.n_channels].mean(-1)
+
+    def embed(self, emissions: np.ndarray) -> np.ndarray:
+        """Return the mean of z."""
+        return self._moments(emissions)[0]
 
     def mean(self, emissions: np.ndarray) -> np.ndarray:
         """Return each emission's mean pixel."""

@@ -41,7 +41,8 @@ class Weights(NamedTuple):
     """A grammar's probabilities as the kernels read them.
 
     An emission's log2 probability is its ``slopes`` times the pixels' statistics. Statistics of
-    probability zero have slope 0 and are marked in ``forbidden``, which may have no rows.
+    probability zero have slope 0 and are marked in ``forbidden``, which may be empty. Both arrays
+    are flat.
     """
 
     log_root: np.ndarray
@@ -49,13 +50,14 @@ class Weights(NamedTuple):
     log2_stop: np.ndarray
     slopes: np.ndarray
     forbidden: np.ndarray
+    n_statistics: int
 
 
 class Workspace(NamedTuple):
     """Arrays of lanes for one thread. ``doubt`` is one row, and ``roots`` one row a root."""
 
     chart: np.ndarray
-    corners: np.ndarray
+    boxes: np.ndarray
     first: np.ndarray
     second: np.ndarray
     pairs: np.ndarray
@@ -77,6 +79,12 @@ def locate(plan: Plan, block: Any, axis: int, along: int, across: int) -> tuple[
     cell = block.cell + along * block.steps[axis] + across * block.steps[1 - axis]
     weight = plan.spans[block.spans[axis] + along].weight
     return cell, weight * plan.spans[block.spans[1 - axis] + across].weight
+
+
+@helper
+def count_cells(task: Any) -> int:
+    """Return how many cells a task fills."""
+    return (task.end[0] - task.begin[0]) * (task.end[1] - task.begin[1])
 
 
 @helper
@@ -169,12 +177,10 @@ def _rescale(peak: Lanes, top: Lanes) -> tuple[Lanes, Lanes]:
 
 
 @step
-def _join(
-    maximize: bool | None, plan: Plan, weights: Weights, work: Workspace, task: Any
-) -> None:
+def _join(maximize: bool | None, plan: Plan, weights: Weights, work: Workspace, task: Any) -> None:
     chart, block, split = work.chart, plan.blocks[task.block], plan.splits[task.split]
     n_states, axis, tile = block.n_states, split.axis, tile_size(split)
-    n_cells = (task.end[0] - task.begin[0]) * (task.end[1] - task.begin[1])
+    n_cells = count_cells(task)
     for start in range(0, n_cells, tile):
         count = min(tile, n_cells - start)
         for slot in range(count):
@@ -238,60 +244,52 @@ def _join_singles(
 
 
 @helper
-def corner(plan: Plan, block: Any, row: int, column: int) -> int:
-    """Return the grid point at which two of a block's lines cross."""
-    y, x = plan.lines[block.lines[0] + row], plan.lines[block.lines[1] + column]
-    return y * plan.n_column_lines + x
+def corners_of(plan: Plan, block: Any, row: int, column: int) -> tuple[int, int, int, int]:
+    """Return the grid points at a cell's top left, top right, bottom left and bottom right."""
+    rows, columns = plan.spans[block.spans[0] + row], plan.spans[block.spans[1] + column]
+    top, bottom = rows.start * plan.n_column_lines, rows.stop * plan.n_column_lines
+    return top + columns.start, top + columns.stop, bottom + columns.start, bottom + columns.stop
 
 
 @step
-def _project(
-    plan: Plan, block: Any, integral: np.ndarray, slopes: np.ndarray, emission: int, out: np.ndarray
+def sum_boxes(
+    plan: Plan, work: Workspace, integral: np.ndarray, task: Any, start: int, count: int, size: int
 ) -> None:
-    """Weigh the statistics' integral image by one emission, at the corners of a block."""
-    n_statistics, n_columns = slopes.shape[1], block.n_lines[1]
-    for row in range(block.n_lines[0]):
-        for column in range(n_columns):
-            at, total = corner(plan, block, row, column) * n_statistics, splat(0.0)
-            for k in range(n_statistics):
-                total = add_product(None, total, load(integral, at + k), slopes[emission, k])
-            store(out, row * n_columns + column, total)
-
-
-@helper
-def _box_sum(corners: np.ndarray, n_columns: int, rows: Any, columns: Any) -> Lanes:
-    top, bottom = rows.start * n_columns, rows.stop * n_columns
-    right = load(corners, bottom + columns.stop) - load(corners, top + columns.stop)
-    return right - (load(corners, bottom + columns.start) - load(corners, top + columns.start))
+    """Put the ``size`` statistics of a tile of cells in ``work.boxes``, one cell a row."""
+    for slot in range(count):
+        row, column = nth_cell(task, 0, start + slot)
+        a, b, c, d = corners_of(plan, plan.blocks[task.block], row, column)
+        for k in range(size):
+            right = load(integral, d * size + k) - load(integral, b * size + k)
+            left = load(integral, c * size + k) - load(integral, a * size + k)
+            store(work.boxes, slot * size + k, right - left)
 
 
 @step
 def _emit(plan: Plan, weights: Weights, work: Workspace, integral: np.ndarray, task: Any) -> None:
-    chart, block = work.chart, plan.blocks[task.block]
-    n_states, n_columns = block.n_states, block.n_lines[1]
-    for j in range(n_states):
-        emission = plan.emission_of[block.first_state + j]
-        log2_stop = weights.log2_stop[block.first_state + j]
-        for excluding in range(2 if len(weights.forbidden) else 1):
-            slopes = weights.forbidden if excluding else weights.slopes
-            _project(plan, block, integral, slopes, emission, work.corners)
-            for row in range(task.begin[0], task.end[0]):
-                rows = plan.spans[block.spans[0] + row]
-                for column in range(task.begin[1], task.end[1]):
-                    columns = plan.spans[block.spans[1] + column]
-                    at = block.cell + row * block.steps[0] + column * block.steps[1] + 1 + j
-                    value = _box_sum(work.corners, n_columns, rows, columns)
-                    if excluding:
-                        value = if_above(value, 1e-9, -np.inf, load(chart, at))
-                    else:
-                        value += log2_stop + rows.log2_weight + columns.log2_weight
-                    store(chart, at, value)
-    for row in range(task.begin[0], task.end[0]):
-        for column in range(task.begin[1], task.end[1]):
-            cell = block.cell + row * block.steps[0] + column * block.steps[1]
-            top = splat(-np.inf)
-            for at in range(cell + 1, cell + 1 + n_states):
-                top = larger(load(chart, at), top)
+    chart, block, size = work.chart, plan.blocks[task.block], weights.n_statistics
+    n_states, emission = block.n_states, plan.emission_of[block.first_state]
+    for start in range(0, count_cells(task), TILE):
+        count = min(TILE, count_cells(task) - start)
+        sum_boxes(plan, work, integral, task, start, count, size)
+        boxes, shape = (work.boxes, 0, 1, size), (n_states, count, size)
+        slopes = (weights.slopes, emission * size, size, 1)
+        matmul(None, (work.states, 0, 1, n_states), slopes, boxes, shape)
+        if len(weights.forbidden):
+            forbidden = (weights.forbidden, emission * size, size, 1)
+            matmul(None, (work.pairs, 0, 1, n_states), forbidden, boxes, shape)
+            for at in range(count * n_states):
+                allowed = if_above(load(work.pairs, at), 0.5, -np.inf, load(work.states, at))
+                store(work.states, at, allowed)
+        for slot in range(count):
+            row, column = nth_cell(task, 0, start + slot)
+            cell, preference = locate(plan, block, 0, row, column)
+            top, log2_preference = splat(-np.inf), 0.0 if preference == 1 else np.log2(preference)
+            for j in range(n_states):
+                log2_weight = weights.log2_stop[block.first_state + j] + log2_preference
+                value = load(work.states, slot * n_states + j) + log2_weight
+                store(chart, cell + 1 + j, value)
+                top = larger(value, top)
             top = floor(top)
             store(chart, cell, top)
             for at in range(cell + 1, cell + 1 + n_states):

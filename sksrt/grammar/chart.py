@@ -86,14 +86,15 @@ class Chart:
                 np.log(grammar.root),
                 rules.copy(),  # a read-only array would have the kernels compiled again
                 np.log2(grammar.stop),
-                np.where(forbidden, 0, slopes),
-                forbidden[: len(slopes) * forbidden.any()].astype(float),
+                np.where(forbidden, 0, slopes).ravel(),
+                forbidden[: len(slopes) * forbidden.any()].astype(float).ravel(),
+                slopes.shape[1],
             )
 
     def blank_statistics(self) -> np.ndarray:
         """Return the statistics of one image with no observed pixel."""
         n_cells = (len(lines) - 1 for lines in self.lines)
-        return np.zeros((1, *n_cells, self.weights.slopes.shape[1]))
+        return np.zeros((1, *n_cells, self.weights.n_statistics))
 
     def score(self, statistics: np.ndarray) -> np.ndarray:
         """Return each image's ``log P(u)``, less the alphabet's base."""
@@ -103,11 +104,6 @@ class Chart:
             if len(doubtful):
                 result[doubtful] = self._careful.score(statistics[doubtful])
         return result
-
-    def root_scores(self, statistics: np.ndarray) -> np.ndarray:
-        """Return ``log P(u)`` for each image and each of ``plan.roots``, ignoring doubt."""
-        batches = self._batches(statistics, None)
-        return np.concatenate([work.roots.T[: len(rows)].copy() for rows, work, *_ in batches])
 
     def count(self, statistics: np.ndarray, image_weights: np.ndarray) -> Counts:
         """Return the expected counts. An image with no parse adds only -inf to the likelihood."""
@@ -120,7 +116,8 @@ class Chart:
                 repeated.append(self._careful.count(statistics[doubtful], image_weights[doubtful]))
         rules = np.where(self.weights.rules > 0, tally.rules, 0) * self.weights.rules
         rules = rules.reshape(self.grammar.rules.shape)
-        counts = Counts(tally.root, rules, tally.stop, tally.statistics, log_likelihood)
+        terminals = tally.statistics.reshape(self.grammar.emissions.shape)
+        counts = Counts(tally.root, rules, tally.stop, terminals, log_likelihood)
         return sum(repeated, counts)
 
     def mean_cells(self, statistics: np.ndarray) -> np.ndarray:
@@ -162,7 +159,7 @@ class Chart:
         trees = {}
         for root in np.unique(roots):
             fill_chart(None, self.plan, self.weights, work, integral, self._part(root))
-            for index in np.flatnonzero(roots == root):
+            for index in np.flatnonzero(roots == root).tolist():
                 trees[index] = self._descend(work, 0, int(root), rng, np.nan)
         return [trees[index] for index in range(n_trees)]
 
@@ -175,7 +172,8 @@ class Chart:
         """The most states in a block, children's states over a cell's cuts, and pairs in a tile."""
         n_states = int(self.plan.blocks["n_states"].max())
         n_cuts = int(np.diff(self.plan.cut_begin).max(initial=1))
-        return n_states, n_cuts * n_states, TILE * (int(self.plan.splits["n_pairs"].max(initial=0)) + 1)
+        n_pairs = int(self.plan.splits["n_pairs"].max(initial=n_states))
+        return n_states, n_cuts * n_states, TILE * (n_pairs + 1)
 
     def _batches(
         self, statistics: np.ndarray, maximize: bool | None
@@ -183,7 +181,8 @@ class Chart:
         """Score each batch; yield its rows, the kernels' arrays and the rows that are in doubt."""
         n_states, n_children, n_pairs = self._sizes
         n_points = len(self.lines[0]) * len(self.lines[1])
-        sizes = self.plan.chart_size, n_points, n_children, n_children, n_pairs, TILE * n_states
+        n_boxes = TILE * self.weights.n_statistics
+        sizes = self.plan.chart_size, n_boxes, n_children, n_children, n_pairs, TILE * n_states
         work = Workspace(*map(empty_lanes, (*sizes, TILE, len(self.plan.roots), 1)))
         integral, scores = empty_lanes(n_points * statistics.shape[-1]), np.empty(LANES)
         for start in range(0, len(statistics), LANES):
@@ -198,10 +197,9 @@ class Chart:
         grammar, (_, n_children, n_pairs) = self.grammar, self._sizes
         emissions = grammar.emissions
         colours = grammar.alphabet.mean(emissions) if n_colours else np.empty((len(emissions), 0))
-        shapes = grammar.n_states, grammar.rules.size, grammar.n_states, emissions.shape
+        shapes = grammar.n_states, grammar.rules.size, grammar.n_states, emissions.size
         n_points = len(self.lines[0]) * len(self.lines[1])
-        scratch = max(2 * n_children, emissions.shape[1])
-        sizes = n_points * n_colours, self.plan.chart_size, n_pairs, scratch
+        sizes = n_points * n_colours, self.plan.chart_size, n_pairs, 2 * n_children
         return Tally._make([*map(np.zeros, shapes), colours, *map(empty_lanes, sizes)])
 
     def _count_batch(

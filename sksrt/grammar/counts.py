@@ -1,8 +1,12 @@
 """Expected counts, which add up over images."""
 
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
+
+if TYPE_CHECKING:
+    from .model import Grammar
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,6 +33,13 @@ class Counts:
     stop: np.ndarray
     terminals: np.ndarray
     log_likelihood: float = 0.0
+
+    @classmethod
+    def zeros_for(cls, grammar: "Grammar") -> "Counts":
+        """Return the counts of no images."""
+        arrays = grammar.root, grammar.rules, grammar.stop, grammar.emissions
+        root, rules, stop, terminals = map(np.zeros_like, arrays)
+        return cls(root, rules, stop, terminals)
 
     def __add__(self, other: "Counts") -> "Counts":
         return Counts(**{name: value + getattr(other, name) for name, value in vars(self).items()})

@@ -40,7 +40,9 @@ def _choose_rule(
             log_scale = (chart[a, lane] + chart[b, lane]) * np.log(2.0)
             for pair in range(split.n_pairs):
                 k, m = (pair, pair) if split.paired else (pair // n_second, pair % n_second)
-                weight = weights.rules[rules + pair] * chart[a + 1 + k, lane] * chart[b + 1 + m, lane]
+                weight = (
+                    weights.rules[rules + pair] * chart[a + 1 + k, lane] * chart[b + 1 + m, lane]
+                )
                 if weight > 0:
                     score = np.log(weight) + log_scale + _noise(rng)
                     if score > best:
@@ -70,7 +72,7 @@ def descend(
     nodes[0, PARENT], nodes[0, _BLOCK] = -1, root.block
     for axis in range(2):
         nodes[0, _ROW_SPAN + axis], nodes[0, TOP + axis] = root.spans[axis], 0
-        nodes[0, BOTTOM + axis] = plan.spans[block.spans[axis] + root.spans[axis]].size
+        nodes[0, BOTTOM + axis] = plan.spans[block.spans[axis] + root.spans[axis]].stop
     n_nodes, parent = 1, -1
     while parent + 1 < n_nodes:
         parent += 1
@@ -82,7 +84,8 @@ def descend(
         index, cut, first_state, second_state = _choose_rule(plan, weights, chart, lane, node, rng)
         split = plan.splits[index]
         axis, across = split.axis, node[_COLUMN_SPAN - split.axis]
-        line = node[TOP + axis] + plan.spans[plan.blocks[split.first].spans[axis] + plan.cuts[cut, 0]].size
+        span = plan.spans[plan.blocks[split.first].spans[axis] + plan.cuts[cut, 0]]
+        line = node[TOP + axis] + span.stop - span.start
         for side in range(2):
             child = nodes[n_nodes]
             for column in range(TOP, RIGHT + 1):

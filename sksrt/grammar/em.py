@@ -1,13 +1,16 @@
 """Expectation-maximisation, for the paper's ``P(u)`` and for ``P(u) / Z(shape)``.
 
-A prior is a set of pseudo-counts, and the objective includes its log density.
+A prior is a set of pseudo-counts of rules and terminals. The objective includes its log density,
+measured from its peak.
 """
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from scipy.optimize import minimize
+from scipy.special import xlogy
 
 from .alphabets import Categorical, normalize
 from .counts import Counts
@@ -20,95 +23,65 @@ _SEARCH_STEPS = 15
 
 @dataclass(frozen=True)
 class Fit:
-    """A grammar, its prior, and the objective for each unit of weight after each EM step."""
+    """A grammar and its prior, with the mean objective after each step and the mean likelihood."""
 
     grammar: Grammar
     prior: Counts
     lower_bounds: tuple[float, ...] = ()
     converged: bool = False
-
-
-def scaled_counts(grammar: Grammar, root: float = 0, rules: float = 0, terminals: float = 0) -> Counts:
-    """Return pseudo-counts in proportion to the grammar's own probabilities."""
-    arrays = grammar.root * root, grammar.rules * rules, grammar.stop * rules
-    return Counts(*arrays, grammar.emissions * terminals)
+    log_likelihood: float = -np.inf
 
 
 def run_em(
     start: Fit,
-    images: np.ndarray,
+    images: Any,
     weights: np.ndarray,
     *,
     normalized: bool,
     max_iter: int,
     tol: float,
     n_jobs: int | None = None,
-    on_step: Callable[[float], None] = lambda bound: None,
+    on_step: Callable[[], Any] = lambda: None,
 ) -> Fit:
     """Improve a grammar until a step gains less than ``tol`` for each pixel."""
     grammar, prior, shape = start.grammar, start.prior, images.shape[1:3]
-    chunks = grammar.chunks(images, weights)
+    chunks, total = grammar.chunks(images, weights), weights.sum()
+    peak = _log_prior(maximize(grammar, prior, None), prior)
 
-    def expect(grammar: Grammar) -> tuple[Counts, float]:
-        counts = total_counts(grammar, chunks, shape, n_jobs) + prior
-        return counts, objective(grammar, counts, prior, shape if normalized else None) / weights.sum()
+    def expect(grammar: Grammar) -> tuple[Counts, float, float]:
+        counts = total_counts(grammar, chunks, shape, n_jobs)
+        likelihood = counts.log_likelihood / total - (
+            grammar.log_partition(shape) if normalized else 0
+        )
+        return counts + prior, likelihood, likelihood + (_log_prior(grammar, prior) - peak) / total
 
-    counts, before = expect(grammar)
+    counts, likelihood, bound = expect(grammar)
     bounds: list[float] = []
-    for _ in range(max_iter):
-        grammar = maximize(grammar, counts, shape if normalized else None)
-        counts, bound = expect(grammar)
-        if bound < before - 1e-7 * (1 + abs(before)):
+    converged = False
+    while len(bounds) < max_iter and not converged:
+        before, grammar = bound, maximize(grammar, counts, shape if normalized else None)
+        counts, likelihood, bound = expect(grammar)
+        if bound < before - 1e-7 * (1 + abs(before) + abs(peak) / total):
             raise FloatingPointError(f"EM's objective fell from {before} to {bound}.")
         bounds.append(bound)
-        on_step(bound)
-        if bound - before < tol * np.prod(shape):
-            return Fit(grammar, prior, tuple(bounds), converged=True)
-        before = bound
-    return Fit(grammar, prior, tuple(bounds))
+        converged = bool(abs(bound - before) < tol * np.prod(shape))
+        on_step()
+    return Fit(grammar, prior, tuple(bounds), converged, likelihood)
 
 
-def objective(grammar: Grammar, counts: Counts, prior: Counts, shape: tuple[int, ...] | None) -> float:
-    """Return the log likelihood plus the log prior. ``counts`` includes ``prior``."""
-    total = counts.log_likelihood
-    for name in "root", "rules", "stop":
-        used = getattr(prior, name) > 0
-        total += np.sum(getattr(prior, name)[used] * np.log(getattr(grammar, name)[used]))
-    used = prior.terminals != 0
-    total += np.sum(prior.terminals[used] * grammar.alphabet.slopes(grammar.emissions)[used])
-    return float(total - (counts.root.sum() * grammar.log_partition(shape) if shape else 0))
+def _log_prior(grammar: Grammar, prior: Counts) -> float:
+    used, slopes = prior.terminals != 0, grammar.alphabet.slopes(grammar.emissions)
+    rules = xlogy(prior.rules, grammar.rules).sum()
+    return float(rules + np.sum(prior.terminals[used] * slopes[used]))
 
 
 def maximize(grammar: Grammar, counts: Counts, shape: tuple[int, ...] | None) -> Grammar:
     """Take the M-step, for the model normalised over ``shape`` if one is given."""
     choices = _Choices(grammar)
     observed = choices.gather(counts, grammar)
-    if shape is None:
-        probabilities = choices.share_out(observed)
-    elif grammar.structure.has_one_way_down:
-        # Z is then the root's mixture of constants.
-        return choices.apply(choices.share_out(observed), counts, root_shape=shape)
-    else:
-        probabilities = _search(choices, observed / counts.root.sum(), shape)
-    return choices.apply(probabilities, counts)
-
-
-def with_root_shares(grammar: Grammar, shares: np.ndarray, shape: tuple[int, ...]) -> Grammar:
-    """Weigh the roots so that they get these shares of the images of one shape.
-
-    The grammar must have one way down, so that the states of a block have the same ``Z``.
-    """
-    chart = grammar.chart(shape, blank=True)
-    blocks = chart.plan.blocks[chart.plan.roots["block"]]
-    log_root = np.full(grammar.n_states, -np.inf)
-    with np.errstate(divide="ignore"):
-        for block, score in zip(blocks, chart.root_scores(chart.blank_statistics())[0], strict=True):
-            states = slice(block["first_state"], block["first_state"] + block["n_states"])
-            if score > -np.inf:
-                log_partition = score - np.log(grammar.root[states].sum())
-                log_root[states] = np.log(shares[states]) - log_partition
-    root = np.where(np.isneginf(log_root), 0, np.exp(np.maximum(log_root - log_root.max(), -690)))
-    return replace(grammar, root=root / root.sum())
+    if shape is None or grammar.structure.has_one_geometry:
+        return choices.apply(choices.share_out(observed), counts)
+    return choices.apply(_search(choices, observed / counts.root.sum(), shape), counts)
 
 
 class _Choices:
@@ -149,12 +122,7 @@ class _Choices:
         counts = np.where(self.group_sum(counts) > 0, counts, self.values[self.free])
         return np.maximum(self.budget * counts / self.group_sum(counts), _LEAST_PROBABILITY)
 
-    def apply(
-        self,
-        probabilities: np.ndarray,
-        counts: Counts | None = None,
-        root_shape: tuple[int, ...] | None = None,
-    ) -> Grammar:
+    def apply(self, probabilities: np.ndarray, counts: Counts | None = None) -> Grammar:
         """Return the grammar with these free choices, and emissions estimated from ``counts``."""
         grammar, values = self.grammar, self.values.copy()
         values[self.free] = probabilities
@@ -165,8 +133,6 @@ class _Choices:
         if grammar.fixed:
             terminals = normalize(emissions * ~self.fixed_emissions) * free_stop[:, None]
             emissions = normalize(np.where(self.fixed_emissions, grammar.terminals, terminals))
-        if root_shape:
-            root = with_root_shares(grammar, root, root_shape).root
         rules = rules.reshape(grammar.rules.shape)
         return replace(grammar, root=root, rules=rules, stop=stop, emissions=emissions)
 
@@ -180,7 +146,7 @@ def _estimate_emissions(grammar: Grammar, statistics: np.ndarray) -> np.ndarray:
 
 
 def _search(choices: _Choices, observed: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
-    """Raise ``Σ count log θ - log Z(θ)`` for one image, whose gradient is observed less expected counts."""
+    """Raise ``Σ count log θ - log Z(θ)``, whose gradient is observed less expected counts."""
     start = np.log(choices.values[choices.free])
     step = (observed + 1e-3) ** -0.5  # evens out the curvature
 

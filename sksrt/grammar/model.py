@@ -14,10 +14,10 @@ from .._parallel import chunk_slices, parallel_map
 from .alphabets import Alphabet, Categorical, normalize
 from .chart import Chart
 from .counts import Counts
+from .parse_tree import ParseTree
 from .productions import CUT_SIGNS, Sizes, Window, compile_productions, read_production
 from .simd import LANES
 from .structure import Structure
-from .tree import ParseTree
 
 _CHUNK_BYTES = 2**24
 _CHUNK_IMAGES = 256
@@ -108,7 +108,13 @@ class Grammar:
         """
         root, rules, terminals = (np.array(a, float, order="C") for a in (root, rules, terminals))
         n = root.size
-        if (root.ndim, terminals.ndim) != (1, 2) or (len(terminals), *rules.shape) != (n, n, 2, n, n):
+        if (root.ndim, terminals.ndim) != (1, 2) or (len(terminals), *rules.shape) != (
+            n,
+            n,
+            2,
+            n,
+            n,
+        ):
             raise ValueError(
                 "For J states and V symbols, root, rules and terminals need the shapes (J,), "
                 f"(J, 2, J, J) and (J, V); got {root.shape}, {rules.shape} and {terminals.shape}."
@@ -162,6 +168,14 @@ class Grammar:
     def n_states(self) -> int:
         """The number of states."""
         return len(self.root)
+
+    @property
+    def n_parameters(self) -> int:
+        """The number of free parameters: the probabilities above zero, less the sums to 1."""
+        n_choices = sum(map(np.count_nonzero, (self.root, self.rules, self.stop)))
+        emissions = self.emissions[self.structure.emission_of[self.stop > 0]]
+        n_free = n_choices - 1 - self.n_states + self.alphabet.n_free_parameters(emissions)
+        return max(int(n_free) - len(self.fixed), 0)
 
     @property
     def terminals(self) -> np.ndarray:
@@ -334,11 +348,11 @@ class Grammar:
                 f"The images have {pixels.shape[-1]} channels, but the grammar's terminals have "
                 f"{self.alphabet.n_channels}."
             )
-        return sum_over_cells(self.alphabet.statistics(pixels), self.structure.lines(pixels.shape[1:]))
+        return self.alphabet.cell_statistics(pixels, self.structure.lines(pixels.shape[1:]))
 
     def chunks(self, images: np.ndarray, *aligned: np.ndarray) -> list[tuple[np.ndarray, ...]]:
         """Cut a batch, and arrays aligned with it, into pieces of work. :meta private:."""
-        image_bytes = 8 * images[0, ..., 0].size * self.emissions.shape[1]
+        image_bytes = 8 * images.shape[1] * images.shape[2] * self.emissions.shape[1]
         slices = chunk_slices(len(images), min(_CHUNK_IMAGES, _CHUNK_BYTES // image_bytes), LANES)
         return [tuple(array[rows] for array in (images, *aligned)) for rows in slices]
 
@@ -367,7 +381,9 @@ class Grammar:
                 raise ValueError(f"The fixed production {text!r} is not in the grammar.")
         return rules, emissions
 
-    def _map(self, work: Callable[..., Any], images: np.ndarray, n_jobs: int | None) -> Iterator[Any]:
+    def _map(
+        self, work: Callable[..., Any], images: np.ndarray, n_jobs: int | None
+    ) -> Iterator[Any]:
         self.chart(images.shape[1:])  # built, or refused, once rather than in every thread
         return parallel_map(work, [(self, *chunk) for chunk in self.chunks(images)], n_jobs)
 
@@ -398,14 +414,6 @@ class Grammar:
 def _check_probabilities(values: np.ndarray) -> None:
     if not np.all((values >= 0) & np.isfinite(values)):
         raise ValueError("Probabilities must be finite and not negative.")
-
-
-def sum_over_cells(statistics: np.ndarray, lines: Sequence[np.ndarray]) -> np.ndarray:
-    """Sum (n, height, width, k) statistics over the cells between grid lines."""
-    for axis, positions in enumerate(lines, 1):
-        if len(positions) <= statistics.shape[axis]:
-            statistics = np.add.reduceat(statistics, positions[:-1], axis)
-    return statistics
 
 
 def log_likelihoods(

@@ -23,8 +23,7 @@ CLEAR, EMIT, JOIN, JOIN_SINGLES = range(4)
 PLACED_BLOCK = np.dtype(
     [
         *((name, np.int32) for name in ("first_state", "n_states", "cell", "terminal")),
-        *((name, np.int32, 2) for name in ("steps", "spans", "n_spans", "lines", "n_lines")),
-        ("splits", np.int32, 2),
+        *((name, np.int32, 2) for name in ("steps", "spans", "n_spans", "splits")),
     ]
 )
 PLACED_SPLIT = np.dtype(
@@ -54,7 +53,6 @@ class Plan(NamedTuple):
     roots: np.ndarray
     parts: np.ndarray
     spans: np.ndarray
-    lines: np.ndarray
     cut_begin: np.ndarray
     cuts: np.ndarray
     matches: np.ndarray
@@ -89,8 +87,6 @@ def make_plan(structure: Structure, shape: tuple[int, ...], sizes_only: bool = F
     blocks["terminal"] = structure.blocks["terminal"]
     blocks["steps"] = np.stack([n_spans[:, 1] * (n_states + 1), n_states + 1], -1)
     blocks["spans"], blocks["n_spans"] = spans.first[extents], n_spans
-    blocks["lines"] = spans.first_line[extents]
-    blocks["n_lines"] = np.diff(spans.first_line)[extents]
     split_begin = starts(np.bincount(splits["parent"], minlength=len(blocks)))
     blocks["splits"] = np.stack([split_begin[:-1], split_begin[1:]], -1)
 
@@ -104,10 +100,12 @@ def make_plan(structure: Structure, shape: tuple[int, ...], sizes_only: bool = F
 
     tasks = _schedule(blocks, family, part, spans, extents, lengths)
     roots = _roots(blocks, order[structure.blocks["is_root"][order]], spans, extents, lengths)
-    parts = [np.searchsorted(part[table["block"]], np.arange(n_parts + 1)) for table in (tasks, roots)]
+    parts = [
+        np.searchsorted(part[table["block"]], np.arange(n_parts + 1)) for table in (tasks, roots)
+    ]
     return Plan(
         *(blocks, placed, tasks, roots, np.stack(parts, -1)),
-        *(spans.records, spans.lines, cut_begin, cuts, matches),
+        *(spans.records, cut_begin, cuts, matches),
         structure.emission_of.astype(np.int64),
         int(lengths[1]) + 1,
         int(part_sizes.max()),

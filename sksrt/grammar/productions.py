@@ -73,6 +73,11 @@ def compile_productions(
         kind = PATCH if name in patches else PIXEL if terminals[number].any() else NO_TERMINAL
         blocks[number] = 1, (2 * number, 2 * number + 1), kind, name in roots
         edges = [edge or (0, ANYWHERE) for edge in windows.get(name, (None,) * 4)]
+        if len(edges) != 4 or not all(len(edge) == 2 and 0 <= edge[0] <= edge[1] for edge in edges):
+            raise ValueError(
+                f"The window of {name} needs a (lowest, highest) pair of positions from 0 up, or "
+                f"None, for each of top, left, bottom and right; got {windows[name]}."
+            )
         for axis, weights in enumerate(sizes.get(name, (None, None))):
             extents.append((*edges[axis], *edges[axis + 2], *_size_range(weights, preferences)))
     structure = Structure(

@@ -8,10 +8,7 @@ import numpy as np
 
 from .structure import ragged, starts
 
-# `start` and `stop` are positions in the extent's own list of grid lines.
-SPAN = np.dtype(
-    [("start", "i4"), ("stop", "i4"), ("size", "i8"), ("weight", "f8"), ("log2_weight", "f8")]
-)
+SPAN = np.dtype([("start", np.int32), ("stop", np.int32), ("weight", np.float64)])
 
 
 class Spans:
@@ -52,24 +49,18 @@ class Spans:
         return float(np.minimum(inside, self.count[triples[:, 0]] * window).sum())
 
     def build(self, preferences: np.ndarray) -> None:
-        """List the spans in ``records``, and the lines that each extent touches in ``lines``."""
+        """List the spans in ``records``."""
         owner, size, lowest, n_places = self._sizes
         row, shift = ragged(n_places)
         owner, self._size, self._start = owner[row], size[row], lowest[row] + shift
         self._keys = self._key(owner, self._size, self._start)
-        ends = owner * self._radix + np.stack([self._start, self._start + self._size])
-        lines, position = np.unique(ends.ravel(), return_inverse=True)
-        self.first_line = np.searchsorted(lines, np.arange(len(self.count) + 1) * self._radix)
-        self.lines = lines % self._radix
         self.records = records = np.zeros(len(owner), SPAN)
-        records["start"], records["stop"] = position.reshape(2, -1) - self.first_line[owner]
-        records["size"], records["weight"] = self._size, 1.0
+        records["start"], records["stop"] = self._start, self._start + self._size
+        records["weight"] = 1.0
         limits = self.extents[owner]
         weighed = limits["preference"] >= 0
         where = limits["preference"] + self._size - limits["min_size"]
         records["weight"][weighed] = preferences[where[weighed]]
-        with np.errstate(divide="ignore"):
-            records["log2_weight"] = np.log2(records["weight"])
 
     def find(self, extent: np.ndarray, start: np.ndarray | int, stop: np.ndarray) -> np.ndarray:
         """Return the number of each span within its extent, or -1 where there is none."""

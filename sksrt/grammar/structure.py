@@ -5,6 +5,8 @@ from functools import cached_property
 
 import numpy as np
 
+Grid = tuple[np.ndarray, np.ndarray]
+
 ANYWHERE = 2**30
 ROWS, COLUMNS = 0, 1  # the axis that a cut divides: first above second, or first left of second
 NO_TERMINAL, PIXEL, PATCH = 0, 1, 2
@@ -64,7 +66,7 @@ class Structure:
     extents, blocks, splits : ndarray
         Records of type ``EXTENT``, ``BLOCK`` and ``SPLIT``.
     emission_of : ndarray of shape (n_states,)
-        Each state's row in the grammar's emissions, or -1. States may share a row.
+        Each state's row in the grammar's emissions, or -1. A block's rows are consecutive.
     preferences : ndarray
         The size weights of all extents, end to end.
     grid : pair of ndarray, optional
@@ -77,7 +79,7 @@ class Structure:
     splits: np.ndarray
     emission_of: np.ndarray
     preferences: np.ndarray = field(default_factory=lambda: np.empty(0))
-    grid: tuple[np.ndarray, np.ndarray] | None = None
+    grid: Grid | None = None
 
     @classmethod
     def dense(cls, n_states: int) -> "Structure":
@@ -98,7 +100,11 @@ class Structure:
     @cached_property
     def rule_parents(self) -> np.ndarray:
         """The state that each rule belongs to."""
-        return self.rule_table()[:, 0].copy()
+        index, state = ragged(self.blocks["n_states"][self.splits["parent"]])
+        split = self.splits[index]
+        order = np.argsort(split["offset"] + state * split["stride"])
+        parents = self.first_state[split["parent"]] + state
+        return np.repeat(parents[order], self.n_pairs[index[order]])
 
     @property
     def n_pairs(self) -> np.ndarray:
@@ -113,12 +119,13 @@ class Structure:
         return self.grid is None and set(limits.tolist()) == {FREE_EXTENT[:4]}
 
     @property
-    def has_one_way_down(self) -> bool:
-        """Whether each block has one split or terminal, so that no rule affects the geometry."""
+    def has_one_geometry(self) -> bool:
+        """Whether the blocks form one tree, so that no probability affects ``Z(shape)``."""
         n_splits = np.bincount(self.splits["parent"], minlength=len(self.blocks))
-        return bool(np.all(n_splits + (self.blocks["terminal"] != NO_TERMINAL) == 1))
+        n_ways = n_splits + (self.blocks["terminal"] != NO_TERMINAL)
+        return bool(np.all(n_ways == 1) and self.blocks["is_root"].sum() == 1)
 
-    def lines(self, shape: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray]:
+    def lines(self, shape: tuple[int, ...]) -> Grid:
         """Return the grid for images of this shape."""
         if self.grid is None:
             return np.arange(shape[0] + 1), np.arange(shape[1] + 1)

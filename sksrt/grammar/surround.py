@@ -9,17 +9,20 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .center import (
+    TILE,
     Weights,
     Workspace,
     block_size,
     children,
-    corner,
+    corners_of,
+    count_cells,
     cuts_of,
     fill_chart,
     locate,
     multiply_children,
     nth_cell,
     scale_down,
+    sum_boxes,
     tile_size,
     top_exponent,
 )
@@ -86,7 +89,7 @@ def _unjoin(plan: Plan, weights: Weights, work: Workspace, tally: Tally, task: A
     chart, block, split = work.chart, plan.blocks[task.block], plan.splits[task.split]
     n_states, n_pairs, axis, tile = block.n_states, split.n_pairs, split.axis, tile_size(split)
     n_first, n_second = plan.blocks[split.first].n_states, plan.blocks[split.second].n_states
-    n_cells = (task.end[0] - task.begin[0]) * (task.end[1] - task.begin[1])
+    n_cells = count_cells(task)
     for start in range(0, n_cells, tile):
         count = min(tile, n_cells - start)
         for slot in range(count):
@@ -155,41 +158,34 @@ def _unjoin_singles(plan: Plan, weights: Weights, work: Workspace, tally: Tally,
 
 @step
 def _count_terminals(
-    plan: Plan, work: Workspace, tally: Tally, integral: np.ndarray, task: Any
+    plan: Plan, work: Workspace, tally: Tally, integral: np.ndarray, task: Any, size: int
 ) -> None:
-    """Spread each rectangle's posterior over its corners, and weigh the integral image by them."""
-    block, corners = plan.blocks[task.block], work.corners
-    n_statistics, n_colours = tally.statistics.shape[1], tally.colours.shape[1]
-    n_rows, n_columns = block.n_lines[0], block.n_lines[1]
-    for j in range(block.n_states):
-        for at in range(n_rows * n_columns):
-            store(corners, at, splat(0.0))
-        total = splat(0.0)
-        for row in range(task.begin[0], task.end[0]):
-            rows = plan.spans[block.spans[0] + row]
-            top, bottom = rows.start * n_columns, rows.stop * n_columns
-            for column in range(task.begin[1], task.end[1]):
-                columns = plan.spans[block.spans[1] + column]
-                at = block.cell + row * block.steps[0] + column * block.steps[1] + 1 + j
-                posterior = _surround_at(work, tally, at) * load(work.chart, at)
-                total += posterior
-                _add(corners, top + columns.start, posterior)
-                _add(corners, top + columns.stop, 0.0 - posterior)
-                _add(corners, bottom + columns.start, 0.0 - posterior)
-                _add(corners, bottom + columns.stop, posterior)
-        tally.stop[block.first_state + j] += lane_sum(total)
-        emission = plan.emission_of[block.first_state + j]
-        for k in range(n_statistics):
-            store(tally.child, k, splat(0.0))
-        for row in range(n_rows):
-            for column in range(n_columns):
-                at, mass = corner(plan, block, row, column), load(corners, row * n_columns + column)
-                for k in range(n_statistics):
-                    _add(tally.child, k, mass * load(integral, at * n_statistics + k))
-                for k in range(n_colours):
-                    _add(tally.canvas, at * n_colours + k, mass * tally.colours[emission, k])
-        for k in range(n_statistics):
-            tally.statistics[emission, k] += lane_sum(load(tally.child, k))
+    block, n_colours = plan.blocks[task.block], tally.colours.shape[1]
+    n_states, emission = block.n_states, plan.emission_of[block.first_state]
+    for start in range(0, count_cells(task), TILE):
+        count = min(TILE, count_cells(task) - start)
+        for slot in range(count):
+            row, column = nth_cell(task, 0, start + slot)
+            cell, _ = locate(plan, block, 0, row, column)
+            for j in range(n_states):
+                posterior = _surround_at(work, tally, cell + 1 + j) * load(work.chart, cell + 1 + j)
+                store(work.states, slot * n_states + j, posterior)
+                tally.stop[block.first_state + j] += lane_sum(posterior)
+            for k in range(n_colours):
+                colour = splat(0.0)
+                for j in range(n_states):
+                    colour += (
+                        load(work.states, slot * n_states + j) * tally.colours[emission + j, k]
+                    )
+                a, b, c, d = corners_of(plan, block, row, column)
+                for point, sign in (a, 1.0), (b, -1.0), (c, -1.0), (d, 1.0):
+                    _add(tally.canvas, point * n_colours + k, colour * sign)
+        sum_boxes(plan, work, integral, task, start, count, size)
+        out, posteriors = (
+            (tally.statistics, emission * size, size, 1),
+            (work.states, 0, 1, n_states),
+        )
+        matmul(None, out, posteriors, (work.boxes, 0, size, 1), (n_states, size, count))
 
 
 @step
@@ -247,7 +243,7 @@ def count_batch(
         for index in range(plan.parts[part + 1, 0] - 1, plan.parts[part, 0] - 1, -1):
             task = plan.tasks[index]
             if task.kind == EMIT:
-                _count_terminals(plan, work, tally, integral, task)
+                _count_terminals(plan, work, tally, integral, task, weights.n_statistics)
             elif task.kind == JOIN:
                 _unjoin(plan, weights, work, tally, task)
             elif task.kind == JOIN_SINGLES:

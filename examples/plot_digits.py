@@ -1,0 +1,28 @@
+"""
+Classify handwritten digits
+===========================
+
+Cross-validate the classifier on scikit-learn's 8×8 digits, and draw some parses. Each number is
+the state that the winning class's grammar chose for a region: one of that region's prototypes.
+"""
+
+import matplotlib.pyplot as plt
+from sklearn.datasets import load_digits
+from sklearn.model_selection import KFold, cross_validate
+
+from sksrt import SRTClassifier
+from sksrt.plotting import ParseDisplay
+
+X, y = load_digits(return_X_y=True)
+folds = KFold(5, shuffle=True, random_state=0)
+classifier = SRTClassifier(random_state=0, n_jobs=-1)
+result = cross_validate(classifier, X, y, cv=folds, return_estimator=True, return_indices=True)
+print(f"Accuracy, 5-fold cross-validation: {result['test_score'].mean():.1%}")
+
+fitted, unseen = result["estimator"][0], X[result["indices"]["test"][0][:10]]
+figure, axes = plt.subplots(2, 5, figsize=(10, 4.6), layout="constrained")
+for ax, image, label in zip(axes.flat, unseen, fitted.predict(unseen), strict=True):
+    ParseDisplay.from_estimator(fitted, image, ax=ax, max_depth=3)
+    ax.set_title(f"parsed as {label}")
+figure.savefig("parses.png")
+print("Saved parses.png")

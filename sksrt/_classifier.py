@@ -1,0 +1,304 @@
+"""The classifier."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.special import softmax
+from sklearn.base import ClassifierMixin
+from sklearn.utils import check_array, check_consistent_length, column_or_1d
+from sklearn.utils.multiclass import check_classification_targets
+
+from ._base import BaseSRT
+from ._images import as_weights
+from ._state import all_or_nothing
+from .grammar import Grammar, ParseTree
+from .grammar.calibration import fit_temperature
+from .grammar.model import log_likelihoods, parse_all
+from .grammar.sample import Rows, Sample
+
+
+class SRTClassifier(ClassifierMixin, BaseSRT):
+    """A classifier of small images: one spatial random tree grammar a class, fitted by EM.
+
+    ``X`` is an array of shape (n_images, height, width[, channels]), a list of images, or flat
+    rows. A NaN or masked pixel is unobserved, and its terminal is summed out.
+
+    Parameters
+    ----------
+    n_states : int or "auto", default="auto"
+        Each grammar's size: the most prototypes of any one region, or the number of states for
+        ``init="random"``.
+    image_shape : tuple of int, optional
+        (height, width[, channels]) of flat rows. Without it a row is a square if it can be, and
+        otherwise one line of up to 64 pixels.
+    init : {"prototypes", "random"} or Grammar, default="prototypes"
+        Grow grammars from the images, start the paper's dense grammar at random, or start every
+        class from a given grammar, whose terminals and fixed productions are kept.
+    emission : {"auto", "edges", "categorical", "grey", "gaussian"}, default="auto"
+        The terminals: edge directions, the symbols seen in training, whole grey levels, or real
+        values. "auto" takes edges for pictures, unless each class is one figure under noise.
+    priors : array-like of shape (n_classes,), optional
+        The classes' probabilities. By default they are equal: maximum likelihood.
+    objective : {"normalized", "paper"}, default="normalized"
+        Whether EM maximises the likelihood normalised over images of this shape, or the paper's
+        ``P(u)``. Classes are compared by the normalised likelihood either way.
+    max_iter : int, default=100
+        The most EM steps.
+    tol : float, default=1e-4
+        EM stops when a step gains less than this many nats a pixel.
+    n_init : int, default=1
+        The number of starts for each class, of which the likeliest is kept.
+    warm_start : bool, default=False
+        Whether ``fit`` goes on from the grammars fitted before.
+    n_jobs : int, optional
+        The number of joblib workers. Results do not depend on it.
+    random_state : int or numpy.random.RandomState, optional
+        The seed of growth.
+    verbose : int, default=0
+        Whether to show progress bars.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+        The labels.
+    grammars_ : list of Grammar
+        One for each class; None for a class that has had no image with any weight.
+    class_prior_ : ndarray of shape (n_classes,)
+        The classes' probabilities.
+    temperature_ : float
+        What log likelihoods are divided by to give calibrated probabilities.
+    lower_bounds_ : list of ndarray
+        For each class, EM's objective after each step.
+    n_iter_ : int
+        The most EM steps that any class took.
+    converged_ : bool
+        Whether EM converged for every class.
+    image_shape_ : tuple of int
+        The shape of one image.
+    n_features_in_ : int
+        The number of values in one image.
+    feature_names_in_ : ndarray of str
+        The column names, if ``X`` was a data frame.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_digits
+    >>> from sksrt import SRTClassifier
+    >>> X, y = load_digits(return_X_y=True)
+    >>> classifier = SRTClassifier(random_state=0).fit(X[:100], y[:100])
+    >>> classifier.predict(X[100:105])
+    array([4, 0, 5, 3, 6])
+    """
+
+    _for_classes = True
+
+    def __init__(
+        self,
+        n_states: int | str = "auto",
+        *,
+        image_shape: tuple[int, ...] | None = None,
+        init: str | Grammar = "prototypes",
+        emission: str = "auto",
+        priors: ArrayLike | None = None,
+        objective: str = "normalized",
+        max_iter: int = 100,
+        tol: float = 1e-4,
+        n_init: int = 1,
+        warm_start: bool = False,
+        n_jobs: int | None = None,
+        random_state: Any = None,
+        verbose: int = 0,
+    ) -> None:
+        super().__init__(
+            n_states,
+            image_shape=image_shape,
+            init=init,
+            emission=emission,
+            objective=objective,
+            max_iter=max_iter,
+            tol=tol,
+            n_init=n_init,
+            warm_start=warm_start,
+            n_jobs=n_jobs,
+            random_state=random_state,
+            verbose=verbose,
+        )
+        self.priors = priors
+
+    @all_or_nothing
+    def fit(
+        self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None
+    ) -> "SRTClassifier":
+        """Grow a grammar for each class and fit it.
+
+        Parameters
+        ----------
+        X : array-like
+            The images.
+        y : array-like of shape (n_images,)
+            The labels.
+        sample_weight : array-like of shape (n_images,), optional
+            How many times each image counts.
+
+        Returns
+        -------
+        self
+        """
+        resume = self.warm_start and self.__sklearn_is_fitted__()
+        images, rng = self._read_training_images(X, resume), self._rng()
+        labels = _read_labels(y, images)
+        if not resume:
+            self.classes_ = np.unique(labels)
+        samples = self._samples_by_class(images, labels, sample_weight)
+        self.class_prior_ = self._read_priors()
+        if not resume:
+            self._choose_recipe(list(samples.values()), rng)
+        fits = list(self._fits) if resume else [None] * len(self.classes_)
+        fitted = self._fit_samples(list(samples.values()), [fits[k] for k in samples], rng)
+        for k, fit in zip(samples, fitted, strict=True):
+            fits[k] = fit
+        self._fits = fits
+        if not resume:
+            arguments = self._recipe, list(samples.values()), self.n_states, rng, self.n_jobs
+            self.temperature_ = fit_temperature(*arguments)
+        self._publish()
+        return self
+
+    def _samples_by_class(
+        self, images: np.ndarray, labels: np.ndarray, sample_weight: ArrayLike | None
+    ) -> dict[int, Sample]:
+        if len(unknown := np.setdiff1d(labels, self.classes_)):
+            raise ValueError(f"The labels {unknown} are not among the classes {self.classes_}.")
+        weights, codes = (
+            as_weights(sample_weight, len(images)),
+            np.searchsorted(self.classes_, labels),
+        )
+        rows = {k: np.flatnonzero(codes == k) for k in np.unique(codes[weights > 0]).tolist()}
+        return {k: Sample.distinct(Rows(images, own), weights[own]) for k, own in rows.items()}
+
+    def _read_priors(self) -> np.ndarray:
+        n_classes = len(self.classes_)
+        priors = (
+            np.full(n_classes, 1 / n_classes)
+            if self.priors is None
+            else np.array(self.priors, float)
+        )
+        if priors.shape != (n_classes,) or priors.min() < 0 or not np.isclose(priors.sum(), 1):
+            raise ValueError(
+                f"priors must be {n_classes} probabilities that sum to 1; got {priors}."
+            )
+        return priors
+
+    def _publish(self) -> None:
+        self.grammars_ = [fit and fit.grammar for fit in self._fits]
+        self.lower_bounds_ = [np.array(fit.lower_bounds if fit else ()) for fit in self._fits]
+        self.n_iter_ = max(map(len, self.lower_bounds_))
+        self.converged_ = all(fit.converged for fit in self._fits if fit)
+
+    def _joint_scores(self, images: np.ndarray) -> np.ndarray:
+        known = [k for k, grammar in enumerate(self.grammars_) if grammar]
+        grammars, progress = [self.grammars_[k] for k in known], self._progress("Scoring")
+        scores = np.full((len(images), len(self.classes_)), -np.inf)
+        scores[:, known] = log_likelihoods(grammars, images, True, self.n_jobs, progress)
+        with np.errstate(divide="ignore"):
+            scores = scores / self.temperature_ + np.log(self.class_prior_)
+        if len(impossible := np.flatnonzero(np.isneginf(scores.max(1)))):
+            raise ValueError(f"No class's grammar can produce the images {impossible[:10]}.")
+        return scores
+
+    def decision_function(self, X: ArrayLike) -> np.ndarray:
+        """Return each class's log likelihood over ``temperature_``, plus its log prior.
+
+        Parameters
+        ----------
+        X : array-like
+            The images.
+
+        Returns
+        -------
+        ndarray of shape (n_images, n_classes), or (n_images,) for two classes
+            For two classes, the second's score less the first's.
+        """
+        scores = self._joint_scores(self._read_images(X))
+        return scores[:, 1] - scores[:, 0] if len(self.classes_) == 2 else scores
+
+    def predict(self, X: ArrayLike) -> np.ndarray:
+        """Return the most probable class of each image.
+
+        Parameters
+        ----------
+        X : array-like
+            The images.
+
+        Returns
+        -------
+        ndarray of shape (n_images,)
+        """
+        winners = self._joint_scores(self._read_images(X)).argmax(1)
+        return self.classes_[winners]
+
+    def predict_proba(self, X: ArrayLike) -> np.ndarray:
+        """Return the calibrated probability of each class.
+
+        Parameters
+        ----------
+        X : array-like
+            The images.
+
+        Returns
+        -------
+        ndarray of shape (n_images, n_classes)
+        """
+        probabilities = softmax(self._joint_scores(self._read_images(X)), 1)
+        return np.maximum(probabilities, np.finfo(float).tiny)  # keeps a log loss finite
+
+    def predict_log_proba(self, X: ArrayLike) -> np.ndarray:
+        """Return the log of :meth:`predict_proba`.
+
+        Parameters
+        ----------
+        X : array-like
+            The images.
+
+        Returns
+        -------
+        ndarray of shape (n_images, n_classes)
+        """
+        return np.log(self.predict_proba(X))
+
+    def parse(self, X: ArrayLike, y: ArrayLike | None = None) -> list[ParseTree]:
+        """Return the likeliest tree of each image under one class's grammar.
+
+        Parameters
+        ----------
+        X : array-like
+            The images.
+        y : array-like of shape (n_images,), optional
+            The class to parse each image as. By default, the predicted one.
+
+        Returns
+        -------
+        list of ParseTree
+        """
+        images = self._read_images(X)
+        labels = self.predict(X) if y is None else _read_labels(y, images)
+        grammars = dict(zip(self.classes_.tolist(), self.grammars_, strict=True))
+        trees: dict[int, ParseTree] = {}
+        for label in np.unique(labels).tolist():
+            if not (grammar := grammars.get(label)):
+                raise ValueError(f"There is no grammar for the label {label!r}.")
+            rows = np.flatnonzero(labels == label)
+            trees.update(
+                zip(rows, parse_all(grammar, images[rows], n_jobs=self.n_jobs), strict=True)
+            )
+        return [trees[row] for row in range(len(images))]
+
+
+def _read_labels(y: Any, images: np.ndarray) -> np.ndarray:
+    if y is None:
+        raise ValueError("SRTClassifier requires y to be passed, but the target y is None.")
+    labels = column_or_1d(check_array(y, ensure_2d=False, dtype=None, input_name="y"), warn=True)
+    check_classification_targets(labels)
+    check_consistent_length(images, labels)
+    return labels

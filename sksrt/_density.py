@@ -1,0 +1,219 @@
+"""The density estimator."""
+
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import DensityMixin
+from sklearn.utils import check_scalar
+from sklearn.utils.validation import check_is_fitted
+
+from ._base import BaseSRT
+from ._images import as_weights
+from ._state import all_or_nothing
+from .grammar import Grammar, ParseTree
+from .grammar.model import log_likelihoods, parse_all
+from .grammar.sample import Rows, Sample
+
+
+class SRTDensity(DensityMixin, BaseSRT):
+    """An exact probability model of small images: one spatial random tree grammar, fitted by EM.
+
+    ``X`` is an array of shape (n_images, height, width[, channels]), a list of images, or flat
+    rows. A NaN or masked pixel is unobserved, and is summed out.
+
+    Parameters
+    ----------
+    n_states : int or "auto", default="auto"
+        The grammar's size: the most prototypes of any one region, or the number of states for
+        ``init="random"``.
+    image_shape : tuple of int, optional
+        (height, width[, channels]) of flat rows. Without it a row is a square if it can be, and
+        otherwise one line of up to 64 pixels.
+    init : {"prototypes", "random"} or Grammar, default="prototypes"
+        Grow a grammar from the images, start the paper's dense grammar at random, or start from
+        a given grammar, whose terminals and fixed productions are kept.
+    emission : {"auto", "categorical", "grey", "gaussian"}, default="auto"
+        The terminals: the symbols seen in training, whole grey levels, or real values. "auto"
+        takes the first of these that suits the values.
+    objective : {"normalized", "paper"}, default="normalized"
+        Whether EM maximises the likelihood normalised over images of this shape, or the paper's
+        ``P(u)``. Scores are normalised either way.
+    max_iter : int, default=100
+        The most EM steps.
+    tol : float, default=1e-4
+        EM stops when a step gains less than this many nats a pixel.
+    n_init : int, default=1
+        The number of starts, of which the likeliest is kept.
+    warm_start : bool, default=False
+        Whether ``fit`` goes on from the grammar fitted before.
+    n_jobs : int, optional
+        The number of joblib workers. Results do not depend on it.
+    random_state : int or numpy.random.RandomState, optional
+        The seed of growth and of ``sample``.
+    verbose : int, default=0
+        Whether to show progress bars.
+
+    Attributes
+    ----------
+    grammar_ : Grammar
+        The fitted grammar.
+    lower_bounds_ : ndarray of shape (n_iter_,)
+        EM's objective after each step: the mean log likelihood, less the prior's penalty.
+    n_iter_ : int
+        The number of EM steps.
+    converged_ : bool
+        Whether the last step gained less than ``tol``.
+    image_shape_ : tuple of int
+        The shape of one image.
+    n_features_in_ : int
+        The number of values in one image.
+    feature_names_in_ : ndarray of str
+        The column names, if ``X`` was a data frame.
+
+    Examples
+    --------
+    >>> from sksrt import SRTDensity
+    >>> from sksrt.datasets import make_noisy_digits
+    >>> X, y = make_noisy_digits(30, noise=0.05, random_state=0)
+    >>> zeros = SRTDensity(random_state=0).fit(X[y == 0][:25])
+    >>> zeros.score(X[y == 0][25:]) > zeros.score(X[y == 7]) + 10
+    True
+    >>> zeros.sample(2).shape
+    (2, 14, 11)
+    """
+
+    _for_classes = False
+
+    @all_or_nothing
+    def fit(
+        self, X: ArrayLike, y: Any = None, sample_weight: ArrayLike | None = None
+    ) -> "SRTDensity":
+        """Grow a grammar and fit it.
+
+        Parameters
+        ----------
+        X : array-like
+            The images.
+        y : None
+            Ignored.
+        sample_weight : array-like of shape (n_images,), optional
+            How many times each image counts.
+
+        Returns
+        -------
+        self
+        """
+        resume = self.warm_start and self.__sklearn_is_fitted__()
+        images, rng = self._read_training_images(X, resume), self._rng()
+        weights = as_weights(sample_weight, len(images))
+        samples = [Sample.distinct(Rows(images, np.arange(len(images))), weights)]
+        if not resume:
+            self._choose_recipe(samples, rng)
+        self._fits = self._fit_samples(samples, self._fits if resume else [None], rng)
+        self._publish()
+        return self
+
+    def _publish(self) -> None:
+        (fit,) = self._fits
+        self.grammar_: Grammar = fit.grammar
+        self.lower_bounds_ = np.array(fit.lower_bounds)
+        self.n_iter_, self.converged_ = len(fit.lower_bounds), fit.converged
+
+    def score_samples(self, X: ArrayLike) -> np.ndarray:
+        """Return each image's log probability, or its log density for real values.
+
+        Parameters
+        ----------
+        X : array-like
+            The images.
+
+        Returns
+        -------
+        ndarray of shape (n_images,)
+            In nats.
+        """
+        images, progress = self._read_images(X), self._progress("Scoring")
+        return log_likelihoods([self.grammar_], images, True, self.n_jobs, progress)[:, 0]
+
+    def score(self, X: ArrayLike, y: Any = None) -> float:
+        """Return the mean of :meth:`score_samples`.
+
+        Parameters
+        ----------
+        X : array-like
+            The images.
+        y : None
+            Ignored.
+
+        Returns
+        -------
+        float
+        """
+        return float(self.score_samples(X).mean())
+
+    def bic(self, X: ArrayLike) -> float:
+        """Return the Bayesian information criterion; lower is better.
+
+        It counts every parameter in full, so it favours smaller grammars than cross-validation.
+
+        Parameters
+        ----------
+        X : array-like
+            The images.
+
+        Returns
+        -------
+        float
+        """
+        scores = self.score_samples(X)
+        return float(self.grammar_.n_parameters * np.log(len(scores)) - 2 * scores.sum())
+
+    def sample(self, n_samples: int = 1) -> np.ndarray:
+        """Draw images exactly from the model.
+
+        Parameters
+        ----------
+        n_samples : int, default=1
+            The number of images.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, *image_shape_)
+        """
+        check_is_fitted(self)
+        check_scalar(n_samples, "n_samples", Integral, min_val=1)
+        images = self.grammar_.sample(self.image_shape_[:2], n_samples, self._rng())
+        return images.reshape(n_samples, *self.image_shape_)
+
+    def parse(self, X: ArrayLike) -> list[ParseTree]:
+        """Return the likeliest tree of each image.
+
+        Parameters
+        ----------
+        X : array-like
+            The images.
+
+        Returns
+        -------
+        list of ParseTree
+        """
+        images = self._read_images(X)
+        return parse_all(self.grammar_, images, n_jobs=self.n_jobs)
+
+    def impute(self, X: ArrayLike) -> np.ndarray:
+        """Replace each NaN or masked pixel with its posterior mean.
+
+        Parameters
+        ----------
+        X : array-like
+            The images.
+
+        Returns
+        -------
+        ndarray
+            Floats, shaped like ``X``.
+        """
+        images = self._read_images(X)
+        return self.grammar_.impute(images, n_jobs=self.n_jobs).reshape(np.shape(X))

@@ -1,0 +1,68 @@
+"""Slightly warped copies of images, which stand in for examples that were never seen."""
+
+import numpy as np
+
+from .._jit import kernel
+
+P = dict(amt=0.08, sh=0.15, shift=0.05, ela=0.017, rot=0.08, thick=0.0)
+_N_WAVES = 4
+
+
+@kernel()
+def _resample(
+    images: np.ndarray, positions: np.ndarray, background: float, smooth: bool, out: np.ndarray
+) -> None:
+    """Read each image at (row, column) positions. A pixel is NaN where most of its source is."""
+    n_images, height, width, n_channels = images.shape
+    for n in range(n_images):
+        for y in range(height):
+            for x in range(width):
+                row, column = positions[n, 0, y, x], positions[n, 1, y, x]
+                if not smooth:
+                    row, column = np.rint(row), np.rint(column)
+                top, left = int(np.floor(row)), int(np.floor(column))
+                for c in range(n_channels):
+                    total = known = 0.0
+                    for v in range(top, top + 2):
+                        for u in range(left, left + 2):
+                            if (0 <= v < height and 0 <= u < width) or np.isnan(background):
+                                value = images[
+                                    n, min(max(v, 0), height - 1), min(max(u, 0), width - 1), c
+                                ]
+                            else:
+                                value = background
+                            if not np.isnan(value):
+                                weight = (1 - abs(row - v)) * (1 - abs(column - u))
+                                total += weight * value
+                                known += weight
+                    out[n, y, x, c] = total / known if known > 0.5 else np.nan
+
+
+def distort(
+    images: np.ndarray, strength: float, background: float, smooth: bool, rng: np.random.Generator
+) -> np.ndarray:
+    """Shift, scale, turn, slant and bend each float image at random.
+
+    ``background`` lies beyond the border, or NaN repeats the border. Without ``smooth``, pixels
+    are moved whole, which keeps their noise as it is.
+    """
+    n_images, height, width = images.shape[:3]
+    bases = []
+    for length in height, width:
+        place = (np.arange(length) + 0.5) / length
+        waves = np.cos(np.pi * np.arange(_N_WAVES)[:, None] * place)
+        bases.append(np.vstack([waves, place - 0.5]))
+    # The displacement, as a share of the image's size, is a sum of products of the two bases.
+    terms = np.zeros((n_images, 2, _N_WAVES + 1, _N_WAVES + 1))
+    terms[:, :, :-1, :-1] = rng.normal(0, P["ela"] / 2, (n_images, 2, _N_WAVES, _N_WAVES))
+    terms[:, :, 0, 0] = rng.normal(0, P["shift"], (n_images, 2))
+    terms[:, :, -1, 0], terms[:, :, 0, -1] = rng.normal(0, P["amt"], (2, n_images, 2))
+    terms[:, 1, -1, 0] += rng.normal(0, P["sh"], n_images)
+    turn = rng.normal(0, P["rot"], n_images)
+    terms[:, 1, -1, 0] += turn
+    terms[:, 0, 0, -1] -= turn
+    terms *= strength * np.array([height, width])[:, None, None]
+    positions = bases[0].T @ terms @ bases[1] + np.indices((height, width))
+    out = np.empty_like(images)
+    _resample(images, positions, background, smooth, out)
+    return out
