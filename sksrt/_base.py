@@ -1,31 +1,35 @@
 """What the two grammar estimators share: their parameters, and fitting a grammar to each group."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
+from joblib import effective_n_jobs
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_random_state, check_scalar
 from sklearn.utils.validation import check_is_fitted
-from tqdm.auto import tqdm
 
 from ._images import check_scale, validate_images
 from ._parallel import parallel_map
 from ._parameters import check_option
+from ._progress import CallbackSupportMixin
+from ._state import stamped, unstamped
 from .grammar import Counts, Grammar
-from .grammar.em import Fit, run_em
+from .grammar.em import Fit, run_em, stepwise_em
 from .grammar.growth import MOST_PIXELS, Recipe, choose_recipe, grow
+from .grammar.model import log_likelihoods
 from .grammar.sample import Sample
+from .grammar.storage import from_plain, to_plain
 from .grammar.survey import Survey
 
 MOST_STATES = 512
 
 
-class BaseSRT(BaseEstimator):
+class BaseSRT(CallbackSupportMixin, BaseEstimator):
     """Fits one grammar to each sample of images. The subclasses document the parameters."""
 
     _for_classes: bool
@@ -68,6 +72,12 @@ class BaseSRT(BaseEstimator):
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_fits")
 
+    def __getstate__(self) -> dict[str, Any]:
+        return stamped(to_plain(dict(super().__getstate__())))
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(from_plain(unstamped(state)))
+
     def _check_parameters(self) -> None:
         if isinstance(self.n_states, str):
             check_option("n_states", self.n_states, ["auto"], "a whole number")
@@ -83,7 +93,6 @@ class BaseSRT(BaseEstimator):
         check_scalar(self.n_init, "n_init", Integral, min_val=1)
 
     def _read_training_images(self, X: Any, resume: bool) -> np.ndarray:
-        self._check_parameters()
         if resume:
             return self._read_images(X)
         images = validate_images(self, X, reset=True)
@@ -104,41 +113,60 @@ class BaseSRT(BaseEstimator):
     def _rng(self) -> np.random.Generator:
         return np.random.default_rng(check_random_state(self.random_state).randint(2**31 - 1))
 
-    def _choose_recipe(self, samples: Sequence[Sample], rng: np.random.Generator) -> None:
+    def _start_afresh(self, samples: list[Sample], n_groups: int, rng: np.random.Generator) -> None:
         survey = Survey.of(samples, rng)
         self._value_range = float(survey.low), float(survey.high)
+        self._fits = [None] * n_groups
         self._recipe: Recipe | None = None
         if isinstance(self.init, str):
             choices = self.init, self.emission, self._for_classes
             self._recipe = choose_recipe(survey, samples, *choices, rng)
 
-    def _fit_samples(
-        self, samples: Sequence[Sample], starts: Sequence[Fit | None], rng: np.random.Generator
-    ) -> list[Fit]:
-        """Run EM on each sample, from its start or else from a new grammar."""
-        alone = len(samples) == 1
+    def _fit_groups(
+        self,
+        samples: Mapping[int, Sample],
+        rng: np.random.Generator,
+        finish_step: Callable[[], bool] | None,
+    ) -> None:
+        """Fit each group's grammar to its sample. Without ``finish_step``, take a partial step.
+
+        A step is one class, or for a density one step of EM.
+        """
         settings = {
             "normalized": self.objective == "normalized",
             "max_iter": self.max_iter,
             "tol": self.tol,
-            "n_jobs": self.n_jobs if alone else 1,
+            # Workers take whole classes if there are enough to go round.
+            "n_jobs": 1 if len(samples) >= effective_n_jobs(self.n_jobs) else self.n_jobs,
+            "on_step": None if self._for_classes else finish_step,
         }
-        if isinstance(self.init, Grammar):
-            starts = [start or Fit(self.init, Counts.zeros_for(self.init)) for start in starts]
-        common = self._recipe, self.n_states, self.n_init, settings, self.verbose > 0 and alone
+        given = isinstance(self.init, Grammar) and Fit(self.init, Counts.zeros_for(self.init))
+        common = self._recipe, self.n_states, self.n_init, settings, finish_step is None
         tasks = [
-            (*own, *common) for own in zip(samples, starts, rng.spawn(len(samples)), strict=True)
+            (sample, self._fits[group] or given or None, own_rng, *common)
+            for (group, sample), own_rng in zip(
+                samples.items(), rng.spawn(len(samples)), strict=True
+            )
         ]
-        fits = list(
-            parallel_map(_fit_sample, tasks, self.n_jobs, self._progress("Fitting", not alone))
+        fits = parallel_map(_fit_sample, tasks, self.n_jobs if settings["n_jobs"] == 1 else 1)
+        self._fits = list(self._fits)  # a failure must leave the old list whole
+        for group, fit in zip(samples, fits, strict=True):
+            self._fits[group] = fit
+            if finish_step and self._for_classes:
+                finish_step()
+        at_cap = (
+            len(self._fits[k].lower_bounds) == self.max_iter > 0
+            for k in samples
+            if not self._fits[k].converged
         )
-        if self.max_iter > 0 and not all(fit.converged for fit in fits):
+        if finish_step and any(at_cap):
             message = f"EM did not converge in {self.max_iter} steps. Raise max_iter or tol."
-            warnings.warn(message, ConvergenceWarning, stacklevel=4)
-        return fits
+            warnings.warn(message, ConvergenceWarning, stacklevel=2)
 
-    def _progress(self, title: str, wanted: bool = True) -> str | None:
-        return title if self.verbose and wanted else None
+    def _scores(self, grammars: list[Grammar], images: np.ndarray) -> np.ndarray:
+        return log_likelihoods(
+            grammars, images, True, self.n_jobs, "Scoring" if self.verbose else None
+        )
 
 
 def _fit_sample(
@@ -149,12 +177,15 @@ def _fit_sample(
     n_states: int | str,
     n_init: int,
     settings: dict[str, Any],
-    show_steps: bool,
+    partial: bool,
 ) -> Fit:
     def attempt() -> Fit:
-        with tqdm(desc="EM", total=settings["max_iter"], disable=not show_steps) as bar:
-            begin = start or grow(recipe, sample, n_states, rng, n_jobs=settings["n_jobs"])
-            return run_em(begin, sample.images, sample.weights, on_step=bar.update, **settings)
+        if partial and start and start.counts:
+            return stepwise_em(
+                start, sample.images, sample.weights, settings["normalized"], settings["n_jobs"]
+            )
+        begin = start or grow(recipe, sample, n_states, rng, n_jobs=settings["n_jobs"])
+        return run_em(begin, sample.images, sample.weights, **settings)
 
     # Priors differ between grown grammars, so attempts are compared by likelihood alone.
     best = max(

@@ -1,5 +1,6 @@
 """The classifier."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -11,10 +12,11 @@ from sklearn.utils.multiclass import check_classification_targets
 
 from ._base import BaseSRT
 from ._images import as_weights
+from ._progress import fit_progress, with_callbacks
 from ._state import all_or_nothing
 from .grammar import Grammar, ParseTree
 from .grammar.calibration import fit_temperature
-from .grammar.model import log_likelihoods, parse_all
+from .grammar.model import parse_all
 from .grammar.sample import Rows, Sample
 
 
@@ -127,6 +129,7 @@ class SRTClassifier(ClassifierMixin, BaseSRT):
         self.priors = priors
 
     @all_or_nothing
+    @with_callbacks
     def fit(
         self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None
     ) -> "SRTClassifier":
@@ -146,28 +149,72 @@ class SRTClassifier(ClassifierMixin, BaseSRT):
         self
         """
         resume = self.warm_start and self.__sklearn_is_fitted__()
-        images, rng = self._read_training_images(X, resume), self._rng()
-        labels = _read_labels(y, images)
-        if not resume:
-            self.classes_ = np.unique(labels)
-        samples = self._samples_by_class(images, labels, sample_weight)
-        self.class_prior_ = self._read_priors()
-        if not resume:
-            self._choose_recipe(list(samples.values()), rng)
-        fits = list(self._fits) if resume else [None] * len(self.classes_)
-        fitted = self._fit_samples(list(samples.values()), [fits[k] for k in samples], rng)
-        for k, fit in zip(samples, fitted, strict=True):
-            fits[k] = fit
-        self._fits = fits
-        if not resume:
-            arguments = self._recipe, list(samples.values()), self.n_states, rng, self.n_jobs
-            self.temperature_ = fit_temperature(*arguments)
-        self._publish()
+        samples = self._read_samples(X, y, sample_weight, None, resume)
+        with fit_progress(self, X, y, "class", len(samples)) as finish_step:
+            self._learn(samples, resume, finish_step)
         return self
 
-    def _samples_by_class(
-        self, images: np.ndarray, labels: np.ndarray, sample_weight: ArrayLike | None
+    @all_or_nothing
+    def partial_fit(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        classes: ArrayLike | None = None,
+        sample_weight: ArrayLike | None = None,
+    ) -> "SRTClassifier":
+        """Learn from one more batch, by a step of stepwise EM for each class in it.
+
+        The first batch decides the terminals and the temperature, and the first images of a class
+        decide its grammar's structure. Make that batch as large and as varied as memory allows.
+
+        Parameters
+        ----------
+        X : array-like
+            The images.
+        y : array-like of shape (n_images,)
+            The labels.
+        classes : array-like of shape (n_classes,), optional
+            Every label that will ever appear. Required in the first call.
+        sample_weight : array-like of shape (n_images,), optional
+            How many times each image counts.
+
+        Returns
+        -------
+        self
+        """
+        resume = self.__sklearn_is_fitted__()
+        if classes is None and not resume:
+            raise ValueError("classes must be passed on the first call to partial_fit.")
+        self._learn(self._read_samples(X, y, sample_weight, classes, resume), resume, None)
+        return self
+
+    def _learn(
+        self, samples: dict[int, Sample], resume: bool, finish_step: Callable[[], bool] | None
+    ) -> None:
+        self.class_prior_, rng = self._read_priors(), self._rng()
+        if not resume:
+            present = list(samples.values())
+            self._start_afresh(present, len(self.classes_), rng)
+            self.temperature_ = fit_temperature(
+                self._recipe, present, self.n_states, rng, self.n_jobs
+            )
+        self._fit_groups(samples, rng, finish_step)
+        self.grammars_ = [fit and fit.grammar for fit in self._fits]
+        self.lower_bounds_ = [np.array(fit.lower_bounds if fit else ()) for fit in self._fits]
+        self.n_iter_ = max(map(len, self.lower_bounds_))
+        self.converged_ = all(fit.converged for fit in self._fits if fit)
+
+    def _read_samples(
+        self, X: ArrayLike, y: ArrayLike, sample_weight: Any, classes: Any, resume: bool
     ) -> dict[int, Sample]:
+        """Return the images of each class that has any, by the class's position."""
+        self._check_parameters()
+        images = self._read_training_images(X, resume)
+        labels = _read_labels(y, images)
+        if not resume:
+            self.classes_ = np.unique(labels if classes is None else classes)
+        elif classes is not None and not np.array_equal(np.unique(classes), self.classes_):
+            raise ValueError(f"classes={classes} differs from the earlier {self.classes_}.")
         if len(unknown := np.setdiff1d(labels, self.classes_)):
             raise ValueError(f"The labels {unknown} are not among the classes {self.classes_}.")
         weights, codes = (
@@ -190,17 +237,10 @@ class SRTClassifier(ClassifierMixin, BaseSRT):
             )
         return priors
 
-    def _publish(self) -> None:
-        self.grammars_ = [fit and fit.grammar for fit in self._fits]
-        self.lower_bounds_ = [np.array(fit.lower_bounds if fit else ()) for fit in self._fits]
-        self.n_iter_ = max(map(len, self.lower_bounds_))
-        self.converged_ = all(fit.converged for fit in self._fits if fit)
-
     def _joint_scores(self, images: np.ndarray) -> np.ndarray:
         known = [k for k, grammar in enumerate(self.grammars_) if grammar]
-        grammars, progress = [self.grammars_[k] for k in known], self._progress("Scoring")
         scores = np.full((len(images), len(self.classes_)), -np.inf)
-        scores[:, known] = log_likelihoods(grammars, images, True, self.n_jobs, progress)
+        scores[:, known] = self._scores([self._fits[k].grammar for k in known], images)
         with np.errstate(divide="ignore"):
             scores = scores / self.temperature_ + np.log(self.class_prior_)
         if len(impossible := np.flatnonzero(np.isneginf(scores.max(1)))):

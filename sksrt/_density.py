@@ -1,5 +1,6 @@
 """The density estimator."""
 
+from collections.abc import Callable
 from numbers import Integral
 from typing import Any
 
@@ -11,9 +12,10 @@ from sklearn.utils.validation import check_is_fitted
 
 from ._base import BaseSRT
 from ._images import as_weights
+from ._progress import fit_progress, with_callbacks
 from ._state import all_or_nothing
 from .grammar import Grammar, ParseTree
-from .grammar.model import log_likelihoods, parse_all
+from .grammar.model import parse_all
 from .grammar.sample import Rows, Sample
 
 
@@ -87,6 +89,7 @@ class SRTDensity(DensityMixin, BaseSRT):
     _for_classes = False
 
     @all_or_nothing
+    @with_callbacks
     def fit(
         self, X: ArrayLike, y: Any = None, sample_weight: ArrayLike | None = None
     ) -> "SRTDensity":
@@ -105,17 +108,47 @@ class SRTDensity(DensityMixin, BaseSRT):
         -------
         self
         """
-        resume = self.warm_start and self.__sklearn_is_fitted__()
-        images, rng = self._read_training_images(X, resume), self._rng()
-        weights = as_weights(sample_weight, len(images))
-        samples = [Sample.distinct(Rows(images, np.arange(len(images))), weights)]
-        if not resume:
-            self._choose_recipe(samples, rng)
-        self._fits = self._fit_samples(samples, self._fits if resume else [None], rng)
-        self._publish()
+        self._check_parameters()
+        with fit_progress(self, X, y, "step", self.max_iter * self.n_init) as finish_step:
+            self._learn(X, sample_weight, self.warm_start, finish_step)
         return self
 
-    def _publish(self) -> None:
+    @all_or_nothing
+    def partial_fit(
+        self, X: ArrayLike, y: Any = None, sample_weight: ArrayLike | None = None
+    ) -> "SRTDensity":
+        """Learn from one more batch, by a step of stepwise EM.
+
+        The first batch is fitted in full, and decides the terminals and the grammar's structure.
+        Make it as large and as varied as memory allows.
+
+        Parameters
+        ----------
+        X : array-like
+            The images.
+        y : None
+            Ignored.
+        sample_weight : array-like of shape (n_images,), optional
+            How many times each image counts.
+
+        Returns
+        -------
+        self
+        """
+        self._check_parameters()
+        self._learn(X, sample_weight, True, None)
+        return self
+
+    def _learn(
+        self, X: ArrayLike, sample_weight: Any, resume: bool, finish_step: Callable[[], bool] | None
+    ) -> None:
+        resume = resume and self.__sklearn_is_fitted__()
+        images, rng = self._read_training_images(X, resume), self._rng()
+        weights = as_weights(sample_weight, len(images))
+        sample = Sample.distinct(Rows(images, np.arange(len(images))), weights)
+        if not resume:
+            self._start_afresh([sample], 1, rng)
+        self._fit_groups({0: sample}, rng, finish_step)
         (fit,) = self._fits
         self.grammar_: Grammar = fit.grammar
         self.lower_bounds_ = np.array(fit.lower_bounds)
@@ -134,8 +167,8 @@ class SRTDensity(DensityMixin, BaseSRT):
         ndarray of shape (n_images,)
             In nats.
         """
-        images, progress = self._read_images(X), self._progress("Scoring")
-        return log_likelihoods([self.grammar_], images, True, self.n_jobs, progress)[:, 0]
+        images = self._read_images(X)
+        return self._scores([self.grammar_], images)[:, 0]
 
     def score(self, X: ArrayLike, y: Any = None) -> float:
         """Return the mean of :meth:`score_samples`.

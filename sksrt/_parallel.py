@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeVar
 
 from joblib import effective_n_jobs
+from joblib.parallel import get_active_backend
 from sklearn.utils.parallel import Parallel, delayed
 from tqdm.auto import tqdm
 
@@ -17,12 +18,28 @@ def parallel_map(
     progress: str | None = None,
 ) -> Iterator[Result]:
     """Yield ``function(*task)`` in order, under a progress bar titled ``progress`` if given."""
-    if len(tasks) <= 1 or effective_n_jobs(n_jobs) == 1:
+    if _is_serial(tasks, n_jobs):
         results = (function(*task) for task in tasks)
     else:
         pool = Parallel(n_jobs, prefer="threads", return_as="generator")
         results = pool(delayed(function)(*task) for task in tasks)
     return iter(tqdm(results, progress, len(tasks)) if progress else results)
+
+
+def sent_once(items: Sequence[Any], n_jobs: int | None) -> Sequence[Any]:
+    """Return stand-ins for the arguments of tasks that will be run many times.
+
+    Under the dask backend the items move to the workers now, and stay there while the stand-ins
+    live. Threads share the items as they are.
+    """
+    client = getattr(get_active_backend()[0], "client", None)
+    if client is None or _is_serial(items, n_jobs):
+        return items
+    return client.scatter(list(items), hash=False)
+
+
+def _is_serial(tasks: Sequence[Any], n_jobs: int | None) -> bool:
+    return len(tasks) <= 1 or effective_n_jobs(n_jobs) == 1
 
 
 def chunk_slices(n_items: int, largest: int, multiple: int = 1) -> list[slice]:

@@ -12,6 +12,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from .storage import stored_as
 from .structure import Grid
 
 
@@ -76,6 +77,7 @@ def normalize(counts: np.ndarray, n_groups: int = 1) -> np.ndarray:
     return (grouped / grouped.sum(-1, keepdims=True)).reshape(counts.shape)
 
 
+@stored_as("categorical")
 @dataclass(eq=False)
 class Categorical(Alphabet):
     """Symbols or grey levels, independent between channels.
@@ -167,6 +169,7 @@ class Categorical(Alphabet):
         ]
 
 
+@stored_as("gaussian")
 @dataclass(eq=False)
 class Gaussian(Alphabet):
     """Real values, normal and independent between channels.

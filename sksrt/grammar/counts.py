@@ -1,14 +1,17 @@
 """Expected counts, which add up over images."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 import numpy as np
+
+from .storage import stored_as
 
 if TYPE_CHECKING:
     from .model import Grammar
 
 
+@stored_as("counts")
 @dataclass(frozen=True, eq=False)
 class Counts:
     """How often a grammar's parameters are expected to be used in parses of some images.
@@ -40,6 +43,10 @@ class Counts:
         arrays = grammar.root, grammar.rules, grammar.stop, grammar.emissions
         root, rules, stop, terminals = map(np.zeros_like, arrays)
         return cls(root, rules, stop, terminals)
+
+    def compact(self) -> "Counts":
+        """Return the counts with the rules, which are most of them, in single precision."""
+        return replace(self, rules=self.rules.astype(np.float32))
 
     def __add__(self, other: "Counts") -> "Counts":
         return Counts(**{name: value + getattr(other, name) for name, value in vars(self).items()})

@@ -10,6 +10,7 @@ import numpy as np
 
 from .._jit import kernel
 from .alphabets import Alphabet, normalize
+from .storage import stored_as
 from .structure import Grid
 
 N_DIRECTIONS = 8
@@ -113,6 +114,7 @@ def _count(
                     cell[int(dy > 0) if abs(dy) > abs(dx) else 2 + (dx > 0)] += axial * scale
 
 
+@stored_as("edges")
 @dataclass(eq=False)
 class Edges(Alphabet):
     """Fractional counts of eight edge directions and of "flat", then of light and dark.

@@ -15,6 +15,7 @@ from .model import Grammar, total_counts
 from .parts import grow_parts
 from .sample import Sample
 from .stencil import Stencil, fit_stencil, stencil_grammar, unexplained_structure
+from .storage import stored_as
 from .structure import Grid, Structure
 from .survey import Survey
 
@@ -29,6 +30,7 @@ _STENCIL_IMAGES, _STENCIL_SIDE = 200, 64
 _DENSE_STATES = 8
 
 
+@stored_as("recipe")
 @dataclass(frozen=True)
 class Recipe:
     """How to grow grammars that can be compared with each other.
@@ -160,7 +162,9 @@ def grow(
         start = run_em(start, both, np.ones(len(both)), **settings)
         chunks = start.grammar.chunks(copies, np.ones(len(copies)))
         from_copies = replace(total_counts(start.grammar, chunks, shape, n_jobs), log_likelihood=0)
-    return Fit(start.grammar, start.prior + from_copies * (P["cw"] * sample.weights.mean()))
+    return Fit(
+        start.grammar, (start.prior + from_copies * (P["cw"] * sample.weights.mean())).compact()
+    )
 
 
 def _random_dense(recipe: Recipe, sample: Sample, n_states: int, rng: np.random.Generator) -> Fit:

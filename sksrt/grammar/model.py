@@ -1,7 +1,7 @@
 """The spatial random tree grammar."""
 
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, field, replace
 from functools import reduce
 from operator import add
 from typing import Any
@@ -11,12 +11,14 @@ from numpy.typing import ArrayLike
 
 from .._images import as_batch, as_float, as_image, as_weights
 from .._parallel import chunk_slices, parallel_map
+from .._state import stamped, unstamped
 from .alphabets import Alphabet, Categorical, normalize
 from .chart import Chart
 from .counts import Counts
 from .parse_tree import ParseTree
 from .productions import CUT_SIGNS, Sizes, Window, compile_productions, read_production
 from .simd import LANES
+from .storage import field_values, from_plain, to_plain
 from .structure import Structure
 
 _CHUNK_BYTES = 2**24
@@ -304,7 +306,12 @@ class Grammar:
         return np.concatenate(list(filled)).reshape(np.shape(images))
 
     def sample(
-        self, shape: tuple[int, int], n_samples: int = 1, random_state: Any = None
+        self,
+        shape: tuple[int, int],
+        n_samples: int = 1,
+        random_state: Any = None,
+        *,
+        mean: bool = False,
     ) -> np.ndarray:
         """Draw images exactly from the normalised distribution over one shape.
 
@@ -316,6 +323,8 @@ class Grammar:
             The number of images.
         random_state : int or numpy.random.Generator, optional
             The seed.
+        mean : bool, default=False
+            Whether to draw only the trees, and give each pixel its mean under its state.
 
         Returns
         -------
@@ -328,7 +337,8 @@ class Grammar:
         images = []
         for tree in self.chart(shape, blank=True).random_trees(n_samples, rng):
             emissions = self.emissions[self.structure.emission_of[ParseTree(*tree).labels.ravel()]]
-            images.append(self.alphabet.sample(emissions, rng).reshape(*shape, -1))
+            pixels = self.alphabet.mean(emissions) if mean else self.alphabet.sample(emissions, rng)
+            images.append(pixels.reshape(*shape, -1))
         return np.stack(images)[..., 0] if self.alphabet.n_channels == 1 else np.stack(images)
 
     # What follows serves the rest of the package.
@@ -407,8 +417,11 @@ class Grammar:
         terminals = type(self.alphabet).__name__
         return f"<Grammar: {self.n_states} states, {self.rules.size} rules, {terminals} terminals>"
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), tuple(getattr(self, item.name) for item in fields(self) if item.init)
+    def __getstate__(self) -> dict[str, Any]:
+        return stamped(to_plain(field_values(self)))
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(from_plain(unstamped(state)), _cache={})
 
 
 def _check_probabilities(values: np.ndarray) -> None:

@@ -5,6 +5,8 @@ from functools import cached_property
 
 import numpy as np
 
+from .storage import stored_as
+
 Grid = tuple[np.ndarray, np.ndarray]
 
 ANYWHERE = 2**30
@@ -54,6 +56,7 @@ def starts(lengths: np.ndarray) -> np.ndarray:
     return np.concatenate([[0], np.cumsum(lengths, dtype=np.int64)])
 
 
+@stored_as("structure")
 @dataclass(frozen=True, eq=False)
 class Structure:
     """Blocks of states with their windows and size preferences, and the splits between them.

@@ -1,5 +1,6 @@
 """Pictures of fitted models, in the manner of scikit-learn's displays. They need matplotlib."""
 
+from ._fit import EMCurveDisplay, GrammarDisplay
 from ._parse import ParseDisplay
 
-__all__ = ["ParseDisplay"]
+__all__ = ["EMCurveDisplay", "GrammarDisplay", "ParseDisplay"]

@@ -1,0 +1,49 @@
+"""Reports of a fit's progress: to a bar, and to scikit-learn's callbacks where it has them."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from tqdm.auto import tqdm
+
+try:
+    from sklearn.callback import CallbackSupportMixin, with_callbacks
+except ImportError:  # before scikit-learn 1.9
+
+    class CallbackSupportMixin:  # type: ignore[no-redef]
+        """Stands in for scikit-learn's."""
+
+    def with_callbacks(fit: Any) -> Any:
+        """Stand in for scikit-learn's."""
+        return fit
+
+
+__all__ = ["CallbackSupportMixin", "fit_progress", "with_callbacks"]
+
+
+@contextmanager
+def fit_progress(
+    estimator: Any, X: Any, y: Any, step_name: str, n_steps: int
+) -> Iterator[Callable[[], bool]]:
+    """Yield a function to call after each step, which says whether a callback asks to stop.
+
+    The estimator's ``fit`` must be decorated with ``with_callbacks``.
+    """
+    task, about = None, {"estimator": estimator, "X": X, "y": y}
+    if hasattr(estimator, "set_callbacks"):
+        # Despite its underscore, this is the hook that scikit-learn documents for estimators.
+        task = estimator._init_callback_context(max_subtasks=n_steps)
+        task.call_on_fit_task_begin(**about)
+
+    def finish_step() -> bool:
+        bar.update()
+        if task is None:
+            return False
+        step = task.subcontext(task_name=step_name)
+        step.call_on_fit_task_begin(**about)
+        return bool(step.call_on_fit_task_end(**about))
+
+    with tqdm(desc="Fitting", total=n_steps, unit=step_name, disable=not estimator.verbose) as bar:
+        yield finish_step
+    if task is not None:
+        task.call_on_fit_task_end(**about, reconstruction_attributes={})

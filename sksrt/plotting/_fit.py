@@ -1,0 +1,154 @@
+"""What an estimator's grammars have learned, and how EM got there."""
+
+import math
+from typing import Any
+
+import numpy as np
+from sklearn.utils.validation import check_is_fitted
+
+from ._canvas import axes_or_new, show_image, write
+
+
+def _by_class(estimator: Any, single: str, several: str) -> dict[Any, Any]:
+    """Return a fitted attribute by label; a density's is under None."""
+    check_is_fitted(estimator)
+    if not hasattr(estimator, "classes_"):
+        return {None: getattr(estimator, single)}
+    rows = zip(estimator.classes_, getattr(estimator, several), estimator.grammars_, strict=True)
+    return {label: value for label, value, grammar in rows if grammar}
+
+
+class GrammarDisplay:
+    """What each class's grammar has learned: the mean images of parses drawn from it.
+
+    Parameters
+    ----------
+    images : ndarray of shape (n_grammars, n_samples, height, width, channels)
+        The pictures, one row a grammar.
+    labels : list, optional
+        The label of each row.
+
+    Attributes
+    ----------
+    ax_ : matplotlib.axes.Axes
+        The axes drawn on.
+    figure_ : matplotlib.figure.Figure
+        Their figure.
+    """
+
+    def __init__(self, images: np.ndarray, labels: list[Any] | None = None) -> None:
+        self.images, self.labels = images, labels
+
+    @classmethod
+    def from_estimator(
+        cls, estimator: Any, *, n_samples: int = 12, random_state: Any = 0, ax: Any = None
+    ) -> "GrammarDisplay":
+        """Draw parses from each grammar, and show the pixels that they expect.
+
+        Parameters
+        ----------
+        estimator : SRTClassifier or SRTDensity
+            A fitted estimator.
+        n_samples : int, default=12
+            The number of pictures for each grammar.
+        random_state : int or numpy.random.Generator, default=0
+            The seed.
+        ax : matplotlib.axes.Axes, optional
+            Where to draw. By default, a new figure.
+
+        Returns
+        -------
+        GrammarDisplay
+        """
+        grammars, rng = (
+            _by_class(estimator, "grammar_", "grammars_"),
+            np.random.default_rng(random_state),
+        )
+        shape = estimator.image_shape_[:2]
+        images = np.array([g.sample(shape, n_samples, rng, mean=True) for g in grammars.values()])
+        images = images.reshape(len(grammars), n_samples, *shape, -1)
+        return cls(images, None if None in grammars else list(grammars)).plot(ax)
+
+    def plot(self, ax: Any = None) -> "GrammarDisplay":
+        """Draw the pictures.
+
+        Parameters
+        ----------
+        ax : matplotlib.axes.Axes, optional
+            Where to draw. By default, a new figure.
+
+        Returns
+        -------
+        self
+        """
+        self.ax_ = axes_or_new(ax)
+        self.figure_ = self.ax_.figure
+        gap = (0, math.ceil(max(self.images.shape[2:4]) / 30))
+        tiles = np.pad(self.images, [(0, 0), (0, 0), gap, gap, (0, 0)], constant_values=np.nan)
+        show_image(self.ax_, np.hstack(list(np.hstack(list(tiles))))[: -gap[1], : -gap[1]])
+        for row, label in enumerate(self.labels or ()):
+            middle = row * tiles.shape[2] + self.images.shape[2] / 2
+            write(self.ax_, -gap[1], middle, label, ha="right", va="center")
+        return self
+
+
+class EMCurveDisplay:
+    """EM's objective after each step, with one line a class.
+
+    Parameters
+    ----------
+    lower_bounds : dict
+        The objective's values by label, or under None for a density.
+
+    Attributes
+    ----------
+    lines_ : list of matplotlib.lines.Line2D
+        The curves.
+    ax_ : matplotlib.axes.Axes
+        The axes drawn on.
+    figure_ : matplotlib.figure.Figure
+        Their figure.
+    """
+
+    def __init__(self, lower_bounds: dict[Any, np.ndarray]) -> None:
+        self.lower_bounds = lower_bounds
+
+    @classmethod
+    def from_estimator(cls, estimator: Any, *, ax: Any = None) -> "EMCurveDisplay":
+        """Draw a fitted estimator's ``lower_bounds_``.
+
+        Parameters
+        ----------
+        estimator : SRTClassifier or SRTDensity
+            A fitted estimator.
+        ax : matplotlib.axes.Axes, optional
+            Where to draw. By default, a new figure.
+
+        Returns
+        -------
+        EMCurveDisplay
+        """
+        return cls(_by_class(estimator, "lower_bounds_", "lower_bounds_")).plot(ax)
+
+    def plot(self, ax: Any = None) -> "EMCurveDisplay":
+        """Draw the curves.
+
+        Parameters
+        ----------
+        ax : matplotlib.axes.Axes, optional
+            Where to draw. By default, a new figure.
+
+        Returns
+        -------
+        self
+        """
+        self.ax_ = ax = axes_or_new(ax)
+        self.figure_, self.lines_ = ax.figure, []
+        for label, bounds in self.lower_bounds.items():
+            self.lines_ += ax.plot(np.arange(1, len(bounds) + 1), bounds, marker=".")
+            if label is not None and len(bounds):
+                colour = self.lines_[-1].get_color()
+                write(ax, len(bounds), bounds[-1], f"  {label}", color=colour, va="center")
+        ax.set(xlabel="EM step", ylabel="objective (nats an image)")
+        ax.locator_params("x", integer=True)
+        return self
