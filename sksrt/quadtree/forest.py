@@ -1,0 +1,222 @@
+"""Complete quadtrees over a batch of grids, and the recursions that weigh all their prunings.
+
+Level 0 holds the cells, and each level above halves both sides, rounding up. Nodes are numbered
+level by level, so a parent always comes after its children.
+"""
+
+import math
+from functools import lru_cache
+
+import numpy as np
+
+from .._jit import kernel
+
+_MOST_CELLS_TO_CACHE = 2**16
+
+
+class Forest:
+    """The nodes above ``n_images`` grids of cells. The top level may hold several roots each."""
+
+    def __init__(self, n_images: int, rows: int, columns: int, n_levels: int) -> None:
+        self.n_levels = n_levels
+        self.shapes = [(n_images, -(-rows >> up), -(-columns >> up)) for up in range(n_levels)]
+        sizes = [math.prod(shape) for shape in self.shapes]
+        self.starts = np.cumsum([0, *sizes])
+        self.n_cells, self.n_nodes = sizes[0], sum(sizes)
+        self.levels = np.repeat(np.arange(n_levels, dtype=np.uint8), sizes)
+        self.children = np.full((self.n_nodes - self.n_cells, 4), -1, np.int32)
+        for level in range(1, n_levels):
+            below = np.arange(*self.starts[level - 1 : level + 1]).reshape(self.shapes[level - 1])
+            start, stop = self.starts[level : level + 2] - self.n_cells
+            slots = self.children[start:stop].reshape(*self.shapes[level], 4)
+            for corner in range(4):
+                quarter = below[:, corner // 2 :: 2, corner % 2 :: 2]
+                slots[:, : quarter.shape[1], : quarter.shape[2], corner] = quarter
+
+    def grid(self, values: np.ndarray, level: int) -> np.ndarray:
+        """View one level of ``values[..., node]`` as (..., image, row, column)."""
+        part = values[..., self.starts[level] : self.starts[level + 1]]
+        return part.reshape(*values.shape[:-1], *self.shapes[level])
+
+    def locate(self, nodes: np.ndarray) -> tuple[np.ndarray, ...]:
+        """Return the level, image, row and column of some nodes."""
+        levels = self.levels[nodes].astype(np.intp)
+        _, rows, columns = np.array(self.shapes).T
+        lines, column = np.divmod(nodes - self.starts[levels], columns[levels])
+        return levels, *np.divmod(lines, rows[levels]), column
+
+    def number(self, levels: np.ndarray, *place: np.ndarray) -> np.ndarray:
+        """Return the nodes at some levels, images, rows and columns."""
+        (image, row, column), (_, rows, columns) = place, np.array(self.shapes).T
+        return self.starts[levels] + (image * rows[levels] + row) * columns[levels] + column
+
+    def sum_up(self, values: np.ndarray) -> np.ndarray:
+        """Set ``values[:, node]`` to the sum over the node's cells, in place."""
+        _sum_up(values, self.children)
+        return values
+
+    def sum_down(self, values: np.ndarray) -> np.ndarray:
+        """Return each cell's sum of ``values[:, node]`` over its path, overwriting ``values``."""
+        _sum_down(values, self.children)
+        return values[:, : self.n_cells]
+
+    def weigh(self, as_leaf: np.ndarray, split_probs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Sum over all trees, given each node's log evidence as a leaf and a prior by level.
+
+        Returns each image's log evidence, and each node's posterior probability of a split.
+        """
+        totals, splits = _weigh(as_leaf, self.children, self.levels, *_log_choices(split_probs))
+        return self.grid(totals, self.n_levels - 1).sum((1, 2)), splits
+
+    def reach(self, splits: np.ndarray) -> np.ndarray:
+        """Return the probability that each node is in the tree: that all its ancestors split."""
+        return _reach(splits, self.children)
+
+    def likeliest_leaves(
+        self, as_leaf: np.ndarray, split_probs: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Return the MAP trees' leaves in raster order, and each cell's index among them."""
+        choices = _log_choices(split_probs)
+        return self.leaves(_best_splits(as_leaf, self.children, self.levels, *choices))
+
+    def leaves(self, is_split: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return the leaves that these choices lead to, and each cell's index among them."""
+        leaves, labels = _leaves(is_split, self.children)
+        return leaves, labels.reshape(self.shapes[0])
+
+
+_cached_forest = lru_cache(maxsize=16)(Forest)
+
+
+def forest_of(n_images: int, rows: int, columns: int, n_levels: int) -> Forest:
+    """Return a forest, which is built only once if it is small."""
+    build = _cached_forest if n_images * rows * columns <= _MOST_CELLS_TO_CACHE else Forest
+    return build(n_images, rows, columns, n_levels)
+
+
+def cells_along(length: int, size: int) -> int:
+    """Count the cells of some size that cover a length."""
+    return -(-length // size)
+
+
+@kernel()
+def enlarge(cells: np.ndarray, size: int, height: int, width: int) -> np.ndarray:
+    """Give every pixel the value of its cell."""
+    pixels = np.empty((len(cells), height, width), cells.dtype)
+    shift = int(math.log2(size) + 0.5)
+    for item in range(len(cells)):
+        for y in range(height):
+            if y % size == 0:
+                for x in range(width):
+                    pixels[item, y, x] = cells[item, y >> shift, np.uint64(x >> shift)]
+            else:
+                line, above = pixels[item, y], pixels[item, y - 1]
+                for x in range(width):
+                    line[x] = above[x]
+    return pixels
+
+
+def _log_choices(split_probs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    with np.errstate(divide="ignore"):
+        return np.log1p(-split_probs), np.log(split_probs)
+
+
+@kernel(inline="always")
+def _over_children(values: np.ndarray, children: np.ndarray, inner: int) -> float:
+    total = 0.0
+    for corner in range(4):
+        child = children[inner, corner]
+        if child >= 0:
+            total += values[child]
+    return total
+
+
+@kernel()
+def _sum_up(values: np.ndarray, children: np.ndarray) -> None:
+    n_cells = values.shape[1] - len(children)
+    for index in range(len(values)):
+        row = values[index]
+        for inner in range(len(children)):
+            row[n_cells + inner] = _over_children(row, children, inner)
+
+
+@kernel()
+def _sum_down(values: np.ndarray, children: np.ndarray) -> None:
+    n_cells = values.shape[1] - len(children)
+    for index in range(len(values)):
+        for inner in range(len(children) - 1, -1, -1):
+            value = values[index, n_cells + inner]
+            for corner in range(4):
+                if children[inner, corner] >= 0:
+                    values[index, children[inner, corner]] += value
+
+
+@kernel()
+def _weigh(
+    as_leaf: np.ndarray,
+    children: np.ndarray,
+    levels: np.ndarray,
+    log_stop: np.ndarray,
+    log_split: np.ndarray,
+) -> tuple[np.ndarray, np.ndarray]:
+    totals, splits = as_leaf.copy(), np.zeros(len(as_leaf))
+    for inner in range(len(children)):
+        node = len(as_leaf) - len(children) + inner
+        stop = log_stop[levels[node]] + as_leaf[node]
+        split = log_split[levels[node]] + _over_children(totals, children, inner)
+        ratio = math.exp(-abs(stop - split))
+        totals[node] = max(stop, split) + math.log(1 + ratio)
+        splits[node] = (1.0 if split > stop else ratio) / (1 + ratio)
+    return totals, splits
+
+
+@kernel()
+def _reach(splits: np.ndarray, children: np.ndarray) -> np.ndarray:
+    reach = np.ones(len(splits))
+    for inner in range(len(children) - 1, -1, -1):
+        node = len(splits) - len(children) + inner
+        chance = reach[node] * splits[node]
+        for corner in range(4):
+            if children[inner, corner] >= 0:
+                # Subnormal numbers would slow every product that they enter.
+                reach[children[inner, corner]] = chance if chance > 1e-100 else 0.0
+    return reach
+
+
+@kernel()
+def _best_splits(
+    as_leaf: np.ndarray,
+    children: np.ndarray,
+    levels: np.ndarray,
+    log_stop: np.ndarray,
+    log_split: np.ndarray,
+) -> np.ndarray:
+    best, is_split = as_leaf.copy(), np.zeros(len(as_leaf), np.bool_)
+    for inner in range(len(children)):
+        node = len(as_leaf) - len(children) + inner
+        stop = log_stop[levels[node]] + as_leaf[node]
+        split = log_split[levels[node]] + _over_children(best, children, inner)
+        best[node], is_split[node] = max(stop, split), split > stop
+    return is_split
+
+
+@kernel()
+def _leaves(is_split: np.ndarray, children: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    n_cells = len(is_split) - len(children)
+    owners, indices = np.empty(len(is_split), np.int32), np.empty(len(is_split), np.int32)
+    for node in range(len(is_split)):
+        owners[node], indices[node] = node, -1
+    for inner in range(len(children) - 1, -1, -1):
+        node = n_cells + inner
+        if owners[node] != node or not is_split[node]:
+            for corner in range(4):
+                if children[inner, corner] >= 0:
+                    owners[children[inner, corner]] = owners[node]
+    leaves, labels, n_leaves = np.empty(n_cells, np.int64), np.empty(n_cells, np.int32), 0
+    for cell in range(n_cells):
+        owner = owners[cell]
+        if indices[owner] < 0:
+            indices[owner], leaves[n_leaves] = n_leaves, owner
+            n_leaves += 1
+        labels[cell] = indices[owner]
+    return leaves[:n_leaves].copy(), labels

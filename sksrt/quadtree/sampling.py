@@ -1,0 +1,64 @@
+"""Trees and images drawn from the prior."""
+
+import numpy as np
+
+from .._jit import kernel
+from .model import Model
+from .neighbors import read_tap
+from .normal_gamma import noise_factor
+from .posterior import Leaves, Trees
+
+
+def sample(
+    model: Model, n_images: int, height: int, width: int, rng: np.random.Generator
+) -> tuple[np.ndarray, Trees]:
+    """Draw trees, then their leaves' parameters, then pixels.
+
+    A drawn recursion need not be stable, so pixels saturate at the training images' range.
+    """
+    forest = model.forest(n_images, height, width)
+    splits = model.split_probs[forest.levels]
+    nodes, labels = forest.leaves(rng.random(forest.n_nodes) < splits)
+    theta, tau = [], []
+    for prior in model.priors:
+        tau.append(np.maximum(rng.gamma(prior.shape, 1 / prior.rate, len(nodes)), 1e-300))
+        root = np.linalg.cholesky(prior.precision)
+        deviations = np.linalg.solve(root.T, rng.standard_normal((len(root), len(nodes))))
+        theta.append(np.ascontiguousarray(prior.mean + (deviations / np.sqrt(tau[-1])).T))
+    leaves = Leaves(nodes, np.hstack(theta), np.column_stack(tau))
+    trees = Trees(model, forest, (height, width), labels, leaves, splits, None)
+
+    images = rng.standard_normal((n_images, height, width, len(model.priors)))
+    low, high = np.subtract(model.value_range, model.offset)
+    for prior, *own in zip(model.priors, theta, tau, strict=True):
+        regression = prior.taps, prior.pairs, prior.gains
+        _filter(images, *regression, labels, model.cell_size, *own, low, high)
+    images += model.offset
+    return images.clip(*model.value_range, out=images), trees
+
+
+@kernel()
+def _filter(
+    images: np.ndarray,
+    taps: np.ndarray,
+    pairs: np.ndarray,
+    gains: np.ndarray,
+    labels: np.ndarray,
+    cell_size: int,
+    theta: np.ndarray,
+    tau: np.ndarray,
+    low: float,
+    high: float,
+) -> None:
+    """Turn one channel from standard normal noise into pixels, in place."""
+    design, channel = np.empty(len(taps) - 1), taps[-1, 0]
+    for item in range(len(images)):
+        for y in range(images.shape[1]):
+            for x in range(images.shape[2]):
+                leaf, mean = labels[item, y // cell_size, x // cell_size], 0.0
+                for tap in range(len(design)):
+                    design[tap] = read_tap(images, item, y, x, taps, tap)
+                    mean += theta[leaf, tap] * design[tap]
+                deviation = np.sqrt(noise_factor(design, pairs, gains) / tau[leaf])
+                value = mean + deviation * images[item, y, x, channel]
+                images[item, y, x, channel] = min(max(value, low), high)
