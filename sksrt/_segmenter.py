@@ -11,26 +11,25 @@ from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils import check_random_state, check_scalar
 from sklearn.utils.validation import check_is_fitted
-from tqdm.auto import tqdm
 
 from ._images import as_image, check_scale, validate_images
 from ._parallel import parallel_map
 from ._parameters import check_option
+from ._progress import CallbackSupportMixin, fit_progress, with_callbacks
 from ._state import all_or_nothing, stamped, unstamped
 from .quadtree import Quadtree, coding, inpainting, outputs, posterior, sampling
 from .quadtree.choices import Fixed
-from .quadtree.fitting import fit_model
+from .quadtree.fitting import MOST_STEPS, fit_model
 from .quadtree.model import Model
 from .quadtree.neighbors import MOST_NEIGHBORS
-from .quadtree.textures import MOST_TEXTURES, Textures, fit_textures, texture_maps
+from .quadtree.textures import FINAL_STEPS, MOST_TEXTURES, Textures, fit_textures, texture_maps
 
 MOST_CELLS = 2**24  # 16,384 × 16,384 pixels, in smallest blocks of 4 × 4
 LONGEST_SIDE = 2**16
-_CHUNKS_IN_A_TASK = 8
 _SIDE_TO_JUDGE_SCALE = 64
 
 
-class QuadtreeARSegmenter(TransformerMixin, BaseEstimator):
+class QuadtreeARSegmenter(CallbackSupportMixin, TransformerMixin, BaseEstimator):
     """Cuts images into square blocks, each with its own autoregressive model.
 
     The posterior over all quadtrees of an image is exact, and takes time linear in the pixels.
@@ -80,6 +79,9 @@ class QuadtreeARSegmenter(TransformerMixin, BaseEstimator):
         For each channel, the coefficients' prior (mean, precision).
     noise_prior_ : ndarray of shape (n_channels, 2)
         For each channel, the noise precision's prior (shape, rate).
+    noise_gains_ : list of ndarray
+        For each channel, a pixel's variance times ``τ``, as a constant and then the weight of the
+        absolute difference across each pair of neighbours that share a side.
     offset_ : float
         What is subtracted from every pixel before the regression; 0 if ``coef_prior`` is fixed.
     lower_bounds_ : ndarray of shape (n_iter_,)
@@ -137,6 +139,7 @@ class QuadtreeARSegmenter(TransformerMixin, BaseEstimator):
         self.verbose = verbose
 
     @all_or_nothing
+    @with_callbacks
     def fit(self, X: ArrayLike, y: Any = None) -> "QuadtreeARSegmenter":
         """Learn the prior by maximising the evidence, and the textures if there are any.
 
@@ -157,26 +160,28 @@ class QuadtreeARSegmenter(TransformerMixin, BaseEstimator):
         _check_complete(images)
         n_neighbors, choices = int(self.n_neighbors), (self.split_prob, self.coef_prior)
         fixed = Fixed.read(*choices, self.noise_prior, n_neighbors, images.shape[3])
-        with tqdm(desc="EM", disable=not self.verbose) as bar:
+        n_steps = MOST_STEPS + FINAL_STEPS * (self.n_textures is not None)
+        with fit_progress(self, X, y, "step", n_steps) as finish_step:
             model, history = fit_model(
-                images, n_neighbors, int(self.min_block_size), fixed, self.n_jobs, bar.update
+                images, n_neighbors, int(self.min_block_size), fixed, self.n_jobs, finish_step
             )
             self._model: Model = model
             self._textures: Textures | None = None
             if self.n_textures is not None:
-                settings = self.n_textures, self._rng(), self.n_jobs, bar.update
+                settings = self.n_textures, self._rng(), self.n_jobs, finish_step
                 self._textures = fit_textures(model, images, *settings)
-        levels = model.splitting_levels(model.n_levels(*images.shape[1:3]))
+            self._publish(model, history)
+        return self
+
+    def _publish(self, model: Model, history: list[float]) -> None:
+        levels = model.splitting_levels(model.n_levels(*self.image_shape_[:2]))
         self.split_prob_ = model.split_probs[list(levels)]
         self.neighbors_ = [prior.taps[:-2].copy() for prior in model.priors]
         self.coef_prior_ = [(prior.mean.copy(), prior.precision.copy()) for prior in model.priors]
+        self.noise_gains_ = [prior.gains.copy() for prior in model.priors]
         self.noise_prior_ = np.array([(prior.shape, prior.rate) for prior in model.priors])
-        self.offset_, self.lower_bounds_, self.n_iter_ = (
-            model.offset,
-            np.array(history),
-            len(history),
-        )
-        return self
+        self.offset_ = model.offset
+        self.lower_bounds_, self.n_iter_ = np.array(history), len(history)
 
     def transform(self, X: ArrayLike) -> np.ndarray:
         """Segment each image, and return what ``output`` asks for.
@@ -326,7 +331,8 @@ class QuadtreeARSegmenter(TransformerMixin, BaseEstimator):
         """
         check_is_fitted(self)
         check_scalar(n_samples, "n_samples", Integral, min_val=1)
-        images, trees = sampling.sample(self._model, n_samples, *self.image_shape_[:2], self._rng())
+        height, width = self.image_shape_[:2]
+        images, trees = sampling.sample(self._model, n_samples, height, width, self._rng())
         images = images.reshape(n_samples, *self.image_shape_)
         return (images, trees.quadtrees()) if return_trees else images
 

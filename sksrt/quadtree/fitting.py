@@ -15,8 +15,15 @@ from .._parallel import parallel_map
 from .choices import Fixed
 from .forest import Forest
 from .model import N_LEVELS, Model
-from .neighbors import design_of, pairs_of, taps_of
-from .normal_gamma import LeafPosteriors, LeafPrior, design_statistics, gamma_shape, unpack
+from .neighbors import CONSTANT, design_of, pairs_of, taps_of
+from .normal_gamma import (
+    LeafPosteriors,
+    LeafPrior,
+    design_statistics,
+    gamma_shape,
+    unpack,
+    with_rounding_noise,
+)
 from .posterior import weigh_blocks
 from .tiles import Tile, sample_tiles
 
@@ -34,7 +41,8 @@ class _Channel:
     design: np.ndarray
     contrasts: np.ndarray  # the terms of each pixel's noise factor, or zeros beyond the image
     start: LeafPrior
-    least_variance: float
+    rounding_variance: float
+    is_settled: bool  # whether EM has nothing to learn
 
 
 def fit_model(
@@ -43,7 +51,7 @@ def fit_model(
     min_block_size: int,
     fixed: Fixed,
     n_jobs: int | None = None,
-    on_step: Callable[[], object] = lambda: None,
+    finish_step: Callable[[], bool] = lambda: False,
 ) -> tuple[Model, list[float]]:
     """Return the fitted prior, and the sample's log evidence per value before each EM step."""
     value_range = float(images.min()), float(images.max())
@@ -56,8 +64,10 @@ def fit_model(
     tiles = sample_tiles(images, side, _SAMPLE_CELLS * model.cell_size**2)
     values = np.concatenate([tile.pixels.ravel() for tile in tiles]).astype(np.float64)
     offset = 0.0 if fixed.coefficients else float(values.mean())
-    scale, least_variance = _spread_and_resolution(values)
-    model = replace(model, split_probs=split_probs, offset=offset, least_variance=least_variance)
+    scale, rounding_variance = _spread_and_resolution(values)
+    model = replace(
+        model, split_probs=split_probs, offset=offset, rounding_variance=rounding_variance
+    )
     forest = model.forest(len(tiles), min(images.shape[1], side), min(images.shape[2], side))
     channels = [
         _start(model, tiles, forest, (n_neighbors, channel), fixed, scale)
@@ -85,18 +95,15 @@ def fit_model(
         model = replace(model, priors=priors)
         if fixed.split_probs is None:
             model = _with_split_counts(model, _split_counts(forest, reach, splits))
-        on_step()
+        if finish_step():
+            break
     if fixed.split_probs is None:
         model = _fit_split_probs(model, images, n_jobs)
     return model, history
 
 
 def _spread_and_resolution(values: np.ndarray) -> tuple[float, float]:
-    """Return the values' deviation, and the least noise variance that a prior may expect.
-
-    Without such a floor, a flat or saturated region has unbounded evidence. It is the variance of
-    rounding to the images' grey levels, of which there are taken to be at least 256.
-    """
+    """Return the values' deviation, and the variance of rounding to their 256 or more levels."""
     levels = np.unique(values)
     if len(levels) == 1:
         scale = abs(float(levels[0])) or 1.0
@@ -125,30 +132,51 @@ def _start(
         ],
         axis=2,
     )
-    flat, least_variance = design.reshape(len(taps), -1), model.least_variance
+    flat, rounding_variance = design.reshape(len(taps), -1), model.rounding_variance
     contrasts = np.vstack([flat[-2], np.abs(flat[pairs[:, 0]] - flat[pairs[:, 1]])])
     units = np.append(np.full(len(taps) - 2, scale**2), 1.0)
     gram = flat[:-1] @ flat[:-1].T + np.diag(units)
     mean = np.linalg.solve(gram, flat[:-1] @ flat[-1])
     n_pixels = flat[-2].sum()
-    variance = max(np.sum((flat[-1] - mean @ flat[:-1]) ** 2) / n_pixels, least_variance)
+    variance = max(np.sum((flat[-1] - mean @ flat[:-1]) ** 2) / n_pixels, rounding_variance)
     precision = 16 * gram / n_pixels + np.diag(units) * variance / scale**2
 
     gains = np.append(1.0, np.zeros(len(pairs)))
+    is_learned = fixed.coefficients is None and fixed.noise is None
+    if (
+        is_learned
+        and tiles[0].pixels.shape[3] > 1
+        and (copy := _exact_copy(flat, taps)) is not None
+    ):
+        # An opaque or repeated channel would reward large leaves without limit, and so decide the
+        # tree. Under a prior this sharp, it has the same evidence in every tree.
+        noise = 1e8, 1e8 * rounding_variance / 8
+        prior = LeafPrior(*layout, copy, 1e6 * np.diag(units), *noise, gains)
+        return _Channel(design, contrasts, prior, rounding_variance, True)
     if fixed.noise is None:
         typical = contrasts[1:].sum() / n_pixels
-        gains[1:] = 3 / max(typical, np.sqrt(least_variance))
+        gains[1:] = 3 / max(typical, np.sqrt(rounding_variance))
     factor = gains @ contrasts.sum(1) / n_pixels
-    shape, rate = fixed.noise or (2.0, 2 * max(variance / factor, least_variance))
+    shape, rate = fixed.noise or (2.0, 2 * max(variance / factor, rounding_variance))
     mean, precision = fixed.coefficients[layout[1]] if fixed.coefficients else (mean, precision)
     prior = LeafPrior(*layout, mean, precision, shape, rate, gains)
-    return _Channel(design, contrasts, prior, least_variance)
+    return _Channel(design, contrasts, prior, rounding_variance, False)
+
+
+def _exact_copy(design: np.ndarray, taps: np.ndarray) -> np.ndarray | None:
+    """Return the coefficients of a channel that is constant or repeats an earlier one."""
+    design = design[:, design[-2] > 0]
+    for tap in np.flatnonzero(~taps[:-1, 1:].any(1)):
+        factor = design[-1, 0] if taps[tap, 0] == CONSTANT else 1.0
+        if np.array_equal(factor * design[tap], design[-1]):
+            return factor * np.eye(len(taps) - 1)[tap]
+    return None
 
 
 def _statistics(prior: LeafPrior, channel: _Channel, forest: Forest) -> np.ndarray:
     statistics = np.empty((prior.n_statistics, forest.n_nodes))
     design_statistics(channel.design, prior.pairs, prior.gains, statistics)
-    return statistics
+    return with_rounding_noise(statistics, channel.rounding_variance)
 
 
 def _improve(
@@ -160,6 +188,8 @@ def _improve(
     fixed: Fixed,
 ) -> LeafPrior:
     """Take one channel's M-step, given each node's posterior chance of being a leaf."""
+    if channel.is_settled:
+        return prior
     start, n_leaves = channel.start, chances.sum() + _PSEUDO_LEAVES
     moments = _moments(fit.mean, fit.minus_covariance, fit.shape / fit.rate, chances)
     total = unpack(moments.sum(1))
@@ -174,25 +204,23 @@ def _improve(
     if fixed.noise is None:
         log_tau = chances @ (digamma(fit.shape) - np.log(fit.rate))
         log_tau += _PSEUDO_LEAVES * (digamma(start.shape) - np.log(start.rate))
-        tau = min(total[-1, -1] / n_leaves, prior.gains[0] / channel.least_variance)
-        shape = float(gamma_shape((total[-1, -1] / tau - log_tau) / n_leaves - 1 + np.log(tau)))
-        forest.sum_down(moments)
+        tau = total[-1, -1] / n_leaves
+        shape = float(gamma_shape(np.log(tau) - log_tau / n_leaves))
+        cell_tau = forest.sum_down(moments)[-1]
         errors = _expected_errors(channel.design, moments)
-        gains = _improve_gains(prior.gains, channel.contrasts, errors, tau * channel.least_variance)
+        errors += channel.rounding_variance * cell_tau
+        gains = _improve_gains(prior.gains, channel.contrasts, errors.ravel())
         prior = replace(prior, shape=shape, rate=shape / tau, gains=gains)
     return prior
 
 
-def _improve_gains(
-    gains: np.ndarray, contrasts: np.ndarray, errors: np.ndarray, least: float
-) -> np.ndarray:
+def _improve_gains(gains: np.ndarray, contrasts: np.ndarray, errors: np.ndarray) -> np.ndarray:
     """Take multiplicative steps, none of which lowers the expected log likelihood."""
     for _ in range(2):
         weights = 1 / np.maximum(gains @ contrasts, gains[0])
         found, expected = contrasts @ (errors * weights**2), contrasts @ weights
         ratios = np.divide(found, expected, np.ones(len(gains)), where=expected > 0)
         gains = gains * np.sqrt(np.maximum(ratios, 0.25))
-        gains[0] = max(gains[0], least)
     return gains
 
 
@@ -228,7 +256,7 @@ def _expected_errors(design: np.ndarray, moments: np.ndarray) -> np.ndarray:
                 for cell in range(n_cells):
                     product = design[i, place, cell] * design[j, place, cell]
                     errors[place, cell] += times * moment[cell] * product
-    return errors.reshape(-1)
+    return errors
 
 
 def _split_counts(forest: Forest, reach: np.ndarray, splits: np.ndarray) -> np.ndarray:

@@ -39,12 +39,10 @@ def inpaint(
         return result[0]
     low = min(model.value_range[0], np.nanmin(result))
     high = max(model.value_range[1], np.nanmax(result))
-    guess = np.empty_like(result)
-    for channel in range(result.shape[3]):
-        guess[0, ..., channel] = _smooth_fill(result[0, ..., channel], (low + high) / 2)
+    guess = _first_guess(result[0], (low + high) / 2)[None]
 
     regions, tasks = [], []
-    for y, x in corners(*image.shape[:2], _TILE_SIDE):
+    for y, x in corners(image.shape[0], image.shape[1], _TILE_SIDE):
         region = np.s_[0, y : y + _TILE_SIDE, x : x + _TILE_SIDE]
         if unknown[region].any():
             tile, holes = (Tile.cut(each, y, x, _TILE_SIDE, _MARGIN) for each in (guess, unknown))
@@ -54,6 +52,18 @@ def inpaint(
     for region, values in zip(regions, filled, strict=True):
         np.copyto(result[region], values.clip(low, high), where=unknown[region])
     return result[0]
+
+
+def _first_guess(image: np.ndarray, default: float) -> np.ndarray:
+    """Fill each channel smoothly, but for the detail that the other channels still have."""
+    planes = np.moveaxis(image, 2, 0)
+    fills = [_smooth_fill(plane, default) for plane in planes]
+    if len(planes) > 1:
+        others = (np.sum(fills, axis=0) - fills) / (len(planes) - 1)
+        fills = [
+            base + _smooth_fill(plane - base, 0) for plane, base in zip(planes, others, strict=True)
+        ]
+    return np.stack(fills, axis=2)
 
 
 def _smooth_fill(plane: np.ndarray, default: float) -> np.ndarray:

@@ -26,7 +26,7 @@ class Model:
     min_block_size: int
     offset: float  # subtracted from every pixel, which keeps sums of squares well conditioned
     value_range: tuple[float, float]
-    least_variance: float  # of the noise that a fitted prior may expect
+    rounding_variance: float  # of the training images' grey levels
 
     @property
     def cell_size(self) -> int:

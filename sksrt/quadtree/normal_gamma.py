@@ -94,6 +94,16 @@ def unpack(triangles: np.ndarray) -> np.ndarray:
     return triangles.T[..., np.maximum(i, j) * (np.maximum(i, j) + 1) // 2 + np.minimum(i, j)]
 
 
+def with_rounding_noise(statistics: np.ndarray, variance: float) -> np.ndarray:
+    """Add, in place, what noise of this variance on the predicted pixels would add on average.
+
+    Without it, a fit could gain without bound by predicting a flat or saturated region exactly.
+    """
+    n_taps = math.isqrt(2 * (len(statistics) - 2))
+    statistics[-3] += variance * statistics[-3 - n_taps]  # the constant's square sums the weights
+    return statistics
+
+
 def gamma_shape(gap: np.ndarray) -> np.ndarray:
     """Return the shape of the gamma distribution whose log mean exceeds its mean log by ``gap``."""
     gap = np.maximum(gap, 1e-4)

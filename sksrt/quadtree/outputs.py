@@ -61,4 +61,5 @@ def _describe(trees: Trees) -> np.ndarray:
     means = average(estimates)
     spreads = average((estimates - means.repeat(np.diff(starts, append=len(areas)), 0)) ** 2)
     by_depth = average(trees.leaf_depths()[:, None] == depths)
-    return np.column_stack([np.divide(trees.log_evidence, n_pixels), by_depth, means, spreads**0.5])
+    assert trees.log_evidence is not None  # only sampled trees have none
+    return np.column_stack([trees.log_evidence / n_pixels, by_depth, means, spreads**0.5])

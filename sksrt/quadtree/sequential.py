@@ -17,6 +17,9 @@ from .normal_gamma import noise_factor
 from .student import density, interval_probability, tail_table
 
 _PIXELS_AT_ONCE = 2**17  # between returns to Python, where Ctrl-C is heard
+# The chance of a level drawn evenly instead, as a range coder's finite precision requires. It
+# bounds what a surprise can cost.
+_ESCAPE = 2.0**-16
 _TINY = 1e-300
 
 
@@ -53,6 +56,7 @@ class SequentialPass:
         self._layout = np.column_stack([shifts, columns, self.forest.starts[:-1], slots])
         self._table = np.empty((0, 0)) if top_level is None else tail_table()
         self._ends = 0.5 - model.offset, (top_level or 0) - 0.5 - model.offset
+        self._escape = (0.0, 0.0) if top_level is None else (_ESCAPE, _ESCAPE / (top_level + 1))
         self._begin_channel(0)
 
     def predict(self) -> Mixture:
@@ -97,7 +101,9 @@ class SequentialPass:
         regression = self._prior.taps, self._prior.pairs, self._prior.gains
         state = self._layout, self._fresh, self._blocks, self._log_odds
         span = self._position, self._position + count
-        return _advance(self._pixels, *regression, *state, self._table, self._ends, span)
+        return _advance(
+            self._pixels, *regression, *state, self._table, self._ends, self._escape, span
+        )
 
 
 @kernel(fastmath={"contract", "reassoc"})
@@ -112,6 +118,7 @@ def _advance(
     log_odds: np.ndarray,
     table: np.ndarray,
     ends: tuple[float, float],
+    escape: tuple[float, float],
     span: tuple[int, int],
 ) -> tuple[float, np.ndarray]:
     """Observe a span of pixels, or only predict its first if it is empty.
@@ -175,5 +182,5 @@ def _advance(
                 likelier, other = (mixed, own) if odds > 0 else (own, mixed)
                 mixed = (likelier + ratio * other) / (1 + ratio)
         if position < span[1]:
-            total += math.log(mixed)
+            total += math.log((1 - escape[0]) * mixed + escape[1])
     return total, path

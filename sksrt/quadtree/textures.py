@@ -17,7 +17,7 @@ from .._parallel import parallel_map
 from .forest import cells_along, enlarge, forest_of
 from .model import Model
 from .neighbors import REACH
-from .normal_gamma import gamma_shape, unpack
+from .normal_gamma import gamma_shape, unpack, with_rounding_noise
 from .tiles import Tile, corners, sample_tiles
 
 MOST_TEXTURES = 32
@@ -25,13 +25,13 @@ _CELL = 4
 _N_LEVELS = 6  # roots are 128 pixels a side
 _ROOT = 2 ** (_N_LEVELS - 1)
 _SPLIT_PROBS = np.append(0, np.full(_N_LEVELS - 1, 0.3))
-_N_COMPONENTS = 3
+_N_COMPONENTS = 5
 # Cells of a real texture are not independent, so each counts for only this much evidence.
-_TEMPER = 0.3
+_TEMPER = 0.2
 # Every shift of the smallest blocks comes up equally often, along both axes.
 _SHIFTS = [(13 * turn % _ROOT, (7 * turn + turn // 2) % _ROOT) for turn in range(16)]
 _BLURS = 2.0, 3.0, 5.0  # in cells; each gives EM a start
-_TRIAL_STEPS, _FINAL_STEPS = 6, 12
+_TRIAL_STEPS, FINAL_STEPS = 6, 12
 _SAMPLE_SIDE, _SAMPLE_PIXELS, _TILE_SIDE = 256, 2**18, 512
 
 
@@ -69,7 +69,10 @@ class _Cells:
             pixels, window = model.centre(tile.pixels), (tile.top, tile.left, rows, columns, _CELL)
             n_cells = len(pixels) * rows * columns
             parts.append([prior.statistics(pixels, window, n_cells) for prior in model.priors])
-        statistics = [np.hstack(channel) for channel in zip(*parts, strict=True)]
+        statistics = [
+            with_rounding_noise(np.hstack(channel), model.rounding_variance)
+            for channel in zip(*parts, strict=True)
+        ]
         return cls(statistics, (sum(len(tile.pixels) for tile in tiles), rows, columns))
 
 
@@ -88,7 +91,7 @@ def texture_maps(
 
 
 def _map_tile(model: Model, textures: Textures, tile: Tile) -> np.ndarray:
-    top, left = (REACH if start else 0 for start in (tile.top, tile.left))
+    top, left = tile.top % (_ROOT * _CELL), tile.left % (_ROOT * _CELL)  # where a root starts
     _, height, width, _ = tile.pixels.shape
     cells = _Cells.read(model, [Tile(tile.pixels, top, left, height - top, width - left)])
     fits, _ = _normalize(_log_joint(textures, cells)[0], axis=1)
@@ -104,7 +107,7 @@ def fit_textures(
     n_textures: int,
     rng: np.random.Generator,
     n_jobs: int | None = None,
-    on_step: Callable[[], object] = lambda: None,
+    finish_step: Callable[[], bool] = lambda: False,
 ) -> Textures:
     """Run a few EM steps from each of several starts, and finish the best."""
     cells = _Cells.read(model, sample_tiles(images, _SAMPLE_SIDE, _SAMPLE_PIXELS))
@@ -116,9 +119,10 @@ def fit_textures(
         for blur, own in zip(_BLURS, rng.spawn(len(_BLURS)), strict=True)
     ]
     _, textures = max(parallel_map(_try_start, tasks, n_jobs), key=lambda trial: trial[0])
-    for step in range(_FINAL_STEPS):
+    for step in range(FINAL_STEPS):
         textures = _step(model, cells, textures, step)[1]
-        on_step()
+        if finish_step():
+            break
     return textures
 
 
@@ -139,7 +143,7 @@ def _cell_features(model: Model, cells: _Cells, squares: np.ndarray) -> np.ndarr
         curvature = grams[:, :-1, :-1].mean(0) + prior.precision * tau.mean() / len(tau)
         whitened = np.linalg.solve(np.linalg.cholesky(curvature), pulls.T)
         log_factor = statistics[-2] / np.maximum(cells.sizes, 1)
-        features += [whitened, [_standardize(np.log(tau)), _standardize(log_factor)]]
+        features += [*whitened, _standardize(np.log(tau)), _standardize(log_factor)]
     return np.vstack(features)
 
 
@@ -166,11 +170,12 @@ def _try_start(
         KMeans(min(n_textures, len(some)), n_init=3, random_state=seed).fit(some).predict(points)
     )
 
-    # A texture's components start as its cells of low, middle and high contrast.
+    # A texture's components start as its cells in bands of contrast.
     chances = np.zeros((n_textures, _N_COMPONENTS, len(labels)))
+    contrast = np.sum([each[-2] for each in cells.statistics], axis=0).round(6)
     for texture in range(n_textures):
         members = np.flatnonzero((labels == texture) & (cells.sizes > 0))
-        ranked = members[np.argsort(features[-1, members].round(6), kind="stable")]
+        ranked = members[np.argsort(contrast[members], kind="stable")]
         for component, part in enumerate(np.array_split(ranked, _N_COMPONENTS)):
             chances[texture, component, part] = 1
     plain = _plain_texture(model)
@@ -257,7 +262,5 @@ def _maximize(
         pulls = grams[:, :-1, -1] + ridge @ prior.mean
         solved = np.linalg.solve(grams[:, :-1, :-1] + ridge, pulls[..., None])
         theta.append(solved.reshape(*counts.shape, -1))
-    # As in the leaves' prior, flat cells may not drive the noise to nothing.
-    tau = np.minimum(tau, [prior.gains[0] / model.least_variance for prior in model.priors])
     log_weights = np.log(counts / counts.sum(1, keepdims=True))
     return Textures(log_weights, tuple(theta), shape, shape / tau)
