@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import asdict
+from functools import partial
 from numbers import Integral
 from typing import Any
 
@@ -13,20 +14,21 @@ from sklearn.utils import check_random_state, check_scalar
 from sklearn.utils.validation import check_is_fitted
 
 from ._images import as_image, check_scale, validate_images
-from ._parallel import parallel_map
 from ._parameters import check_option
 from ._progress import CallbackSupportMixin, fit_progress, with_callbacks
 from ._state import all_or_nothing, stamped, unstamped
 from .quadtree import Quadtree, coding, inpainting, outputs, posterior, sampling
+from .quadtree.batches import map_images
 from .quadtree.choices import Fixed
 from .quadtree.fitting import MOST_STEPS, fit_model
-from .quadtree.model import Model
+from .quadtree.model import LARGEST_CELL, Model
 from .quadtree.neighbors import MOST_NEIGHBORS
 from .quadtree.textures import FINAL_STEPS, MOST_TEXTURES, Textures, fit_textures, texture_maps
 
 MOST_CELLS = 2**24  # 16,384 × 16,384 pixels, in smallest blocks of 4 × 4
 LONGEST_SIDE = 2**16
 _SIDE_TO_JUDGE_SCALE = 64
+_FURTHEST_LEVEL = 1e8  # in grey levels from the mean; further ones would overflow a cell's sums
 
 
 class QuadtreeARSegmenter(CallbackSupportMixin, TransformerMixin, BaseEstimator):
@@ -156,7 +158,7 @@ class QuadtreeARSegmenter(CallbackSupportMixin, TransformerMixin, BaseEstimator)
         """
         self._check_parameters()
         images = validate_images(self, X, reset=True)
-        _check_size(images, self.min_block_size)
+        _check_size(images, int(self.min_block_size))
         _check_complete(images)
         n_neighbors, choices = int(self.n_neighbors), (self.split_prob, self.coef_prior)
         fixed = Fixed.read(*choices, self.noise_prior, n_neighbors, images.shape[3])
@@ -198,8 +200,8 @@ class QuadtreeARSegmenter(CallbackSupportMixin, TransformerMixin, BaseEstimator)
         """
         images = self._read_images(X)
         self._check_output(self._textures)
-        arguments = self._model, self._textures, self.output
-        return self._map(outputs.transform, arguments, images, "Segmenting")
+        describe = partial(outputs.transform, self._model, self._textures, self.output)
+        return self._map(describe, images, "Segmenting")
 
     def get_feature_names_out(self, input_features: ArrayLike | None = None) -> np.ndarray:
         """Name the columns of :meth:`transform`.
@@ -235,7 +237,7 @@ class QuadtreeARSegmenter(CallbackSupportMixin, TransformerMixin, BaseEstimator)
             In nats.
         """
         images = self._read_images(X)
-        return self._map(posterior.log_evidence, (self._model,), images, "Scoring")
+        return self._map(partial(posterior.log_evidence, self._model), images, "Scoring")
 
     def score(self, X: ArrayLike, y: Any = None) -> float:
         """Return the mean of :meth:`score_samples`.
@@ -394,28 +396,25 @@ class QuadtreeARSegmenter(CallbackSupportMixin, TransformerMixin, BaseEstimator)
         # Odd strides do not fall in step with a regular pattern of holes or blocks.
         down, across = (side // _SIDE_TO_JUDGE_SCALE | 1 for side in images.shape[1:3])
         check_scale(images[:, ::down, ::across], *self._model.value_range)
+        if images.dtype.kind == "f" or images.itemsize > 2:
+            extremes = [float(each.reduce(images, None)) for each in (np.fmin, np.fmax)]
+            levels = np.abs(self._model.centre(np.array(extremes)))
+            if (levels > _FURTHEST_LEVEL * math.sqrt(12 * self._model.rounding_variance)).any():
+                raise ValueError(
+                    f"Values from {extremes[0]:g} to {extremes[1]:g} are far beyond the training "
+                    "images'. If some mark missing data, make them NaN and use inpaint."
+                )
 
-    def _map(
-        self, function: Callable[..., Any], arguments: tuple, images: np.ndarray, title: str
-    ) -> np.ndarray:
-        """Fill one row for each image, spreading either the chunks or a lone chunk's tiles."""
+    def _map(self, function: Callable[..., Any], images: np.ndarray, title: str) -> np.ndarray:
         step = self._model.images_at_once(*images.shape[1:3])
-        chunks = [slice(start, start + step) for start in range(0, len(images), step)]
-        inner_jobs = self.n_jobs if len(chunks) == 1 else 1
-        tasks = [(*arguments, images[chunk], inner_jobs) for chunk in chunks]
-        parts = parallel_map(function, tasks, self.n_jobs, title if self.verbose else None)
-        for chunk, part in zip(chunks, parts, strict=True):
-            if chunk.start == 0:
-                result = np.empty((len(images), *part.shape[1:]), part.dtype)
-            result[chunk] = part
-        return result
+        return map_images(function, images, step, self.n_jobs, title if self.verbose else None)
 
     def _rng(self) -> np.random.Generator:
         return np.random.default_rng(check_random_state(self.random_state).randint(2**31 - 1))
 
 
 def _check_size(images: np.ndarray, min_block_size: int) -> None:
-    shape, most = images.shape[1:3], MOST_CELLS * min(min_block_size, 4) ** 2
+    shape, most = images.shape[1:3], MOST_CELLS * min(min_block_size, LARGEST_CELL) ** 2
     if math.prod(shape) > most or max(shape) > LONGEST_SIDE:
         raise ValueError(
             f"An image of shape {shape} is past the limit of {most:,} pixels, and {LONGEST_SIDE:,} "

@@ -5,44 +5,24 @@ fitted on a bounded sample of tiles, so the cost of a fit stops growing with the
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
-from scipy.special import digamma
 
-from .._jit import kernel
-from .._parallel import parallel_map
+from .._parallel import parallel_map, sent_once
 from .choices import Fixed
 from .forest import Forest
+from .leaf_em import Expectations, broad_prior, expect, maximize, settled_prior
 from .model import N_LEVELS, Model
-from .neighbors import CONSTANT, design_of, pairs_of, taps_of
-from .normal_gamma import (
-    LeafPosteriors,
-    LeafPrior,
-    design_statistics,
-    gamma_shape,
-    unpack,
-    with_rounding_noise,
-)
+from .neighbors import design_of, taps_of
+from .normal_gamma import LeafPrior, design_statistics, with_rounding_noise
 from .posterior import weigh_blocks
 from .tiles import Tile, sample_tiles
 
 MOST_STEPS = 60
 _TOLERANCE = 1e-4  # nats a value
-_TILE_CELLS, _SAMPLE_CELLS = 16, 2**14  # a tile's side, and the sample's area
-_LARGEST_SIDE_FOR_SPLITS, _CELLS_FOR_SPLITS = 512, 2**18
-_PSEUDO_LEAVES = 1.0  # drawn from the starting prior; they keep a fit to few pixels sane
-
-
-@dataclass(frozen=True)
-class _Channel:
-    """One channel of the sample, and where its EM started."""
-
-    design: np.ndarray
-    contrasts: np.ndarray  # the terms of each pixel's noise factor, or zeros beyond the image
-    start: LeafPrior
-    rounding_variance: float
-    is_settled: bool  # whether EM has nothing to learn
+_TILE_CELLS, _SAMPLE_CELLS, _GROUP_CELLS = 16, 2**14, 2**11  # a side, and two areas
+_LARGEST_SIDE_FOR_SPLITS, _CELLS_FOR_SPLITS = 512, 2**17
 
 
 def fit_model(
@@ -53,50 +33,43 @@ def fit_model(
     n_jobs: int | None = None,
     finish_step: Callable[[], bool] = lambda: False,
 ) -> tuple[Model, list[float]]:
-    """Return the fitted prior, and the sample's log evidence per value before each EM step."""
+    """Return the fitted prior, and the sample's log evidence per value at each EM step."""
     value_range = float(images.min()), float(images.max())
+    if not (value_range == (0, 0) or 1e-50 < np.abs(value_range).max() < 1e50):
+        raise ValueError(f"Values in the range {value_range} are too large or small. Rescale them.")
     model = Model((), np.zeros(N_LEVELS), min_block_size, 0.0, value_range, 0.0)
-    split_probs = np.zeros(N_LEVELS)
     levels = list(model.splitting_levels(N_LEVELS))
-    split_probs[levels] = fixed.split_probs_by_level(model.n_levels(*images.shape[1:3]))[levels]
+    n_levels = model.n_levels(*images.shape[1:3])
+    model.split_probs[levels] = fixed.split_probs_by_level(n_levels)[levels]
 
     side = _TILE_CELLS * model.cell_size
     tiles = sample_tiles(images, side, _SAMPLE_CELLS * model.cell_size**2)
     values = np.concatenate([tile.pixels.ravel() for tile in tiles]).astype(np.float64)
+    scale, rounding = _spread_and_resolution(values)
     offset = 0.0 if fixed.coefficients else float(values.mean())
-    scale, rounding_variance = _spread_and_resolution(values)
-    model = replace(
-        model, split_probs=split_probs, offset=offset, rounding_variance=rounding_variance
-    )
-    forest = model.forest(len(tiles), min(images.shape[1], side), min(images.shape[2], side))
-    channels = [
-        _start(model, tiles, forest, (n_neighbors, channel), fixed, scale)
-        for channel in range(images.shape[3])
-    ]
-    model = replace(model, priors=tuple(channel.start for channel in channels))
+    model = replace(model, offset=offset, rounding_variance=rounding)
+    shape = min(images.shape[1], side), min(images.shape[2], side)
+    groups = _read_groups(model, tiles, shape, n_neighbors)
+    starts, learned = _starting_priors(groups, n_neighbors, fixed, scale, rounding)
+    model = replace(model, priors=tuple(starts))
 
     history: list[float] = []
-    n_values = sum(channel.design[-2].sum() for channel in channels)
-    while len(history) < MOST_STEPS:
-        fits = [
-            prior.update(forest.sum_up(_statistics(prior, channel, forest)))
-            for prior, channel in zip(model.priors, channels, strict=True)
-        ]
-        as_leaf = np.sum([fit.log_evidence for fit in fits], axis=0)
-        evidence, splits = forest.weigh(as_leaf, model.split_probs)
-        history.append(float(evidence.sum() / n_values))
-        if len(history) > 1 and history[-1] - history[-2] < _TOLERANCE:
+    n_values = sum(design[-2].sum() for group in groups for design in group)
+    handles = sent_once(groups, n_jobs)
+    while True:
+        tasks = [(model, group, shape, learned) for group in handles]
+        evidence, counts, sums = zip(*parallel_map(_e_step, tasks, n_jobs), strict=True)
+        history.append(float(sum(evidence) / n_values))
+        has_converged = len(history) > 1 and history[-1] - history[-2] < _TOLERANCE
+        if finish_step() or has_converged or len(history) == MOST_STEPS:
             break
-        reach = forest.reach(splits)
-        priors = tuple(
-            _improve(*own, forest, reach * (1 - splits), fixed)
-            for own in zip(model.priors, channels, fits, strict=True)
-        )
-        model = replace(model, priors=priors)
+        priors = list(model.priors)
+        for channel, parts in zip(learned, zip(*sums, strict=True), strict=True):
+            total = Expectations._make(map(sum, zip(*parts, strict=True)))
+            priors[channel] = maximize(priors[channel], starts[channel], total, fixed)
+        model = replace(model, priors=tuple(priors))
         if fixed.split_probs is None:
-            model = _with_split_counts(model, _split_counts(forest, reach, splits))
-        if finish_step():
-            break
+            model = _with_split_counts(model, np.sum(counts, axis=0))
     if fixed.split_probs is None:
         model = _fit_split_probs(model, images, n_jobs)
     return model, history
@@ -113,150 +86,62 @@ def _spread_and_resolution(values: np.ndarray) -> tuple[float, float]:
     return scale, float(max(step, 1e-3 * scale) ** 2 / 12)
 
 
-def _start(
-    model: Model,
-    tiles: list[Tile],
-    forest: Forest,
-    layout: tuple[int, int],
-    fixed: Fixed,
-    scale: float,
-) -> _Channel:
-    """Read one channel of the sample, and centre a broad prior on its least-squares fit."""
-    taps, pairs, grid = taps_of(*layout), pairs_of(*layout), forest.shapes[0][1:]
-    design = np.concatenate(
+def _read_groups(
+    model: Model, tiles: list[Tile], shape: tuple[int, int], n_neighbors: int
+) -> list[list[np.ndarray]]:
+    """Return each channel's design for each group of tiles. A group is one task of the E-step."""
+    _, rows, columns = model.forest(1, *shape).shapes[0]
+    step = _GROUP_CELLS // (rows * columns)
+
+    def read(tile: Tile, channel: int) -> np.ndarray:
+        window = tile.top, tile.left, rows, columns, model.cell_size
+        return design_of(model.centre(tile.pixels), taps_of(n_neighbors, channel), window)
+
+    return [
         [
-            design_of(
-                model.centre(tile.pixels), taps, (tile.top, tile.left, *grid, model.cell_size)
-            )
-            for tile in tiles
-        ],
-        axis=2,
-    )
-    flat, rounding_variance = design.reshape(len(taps), -1), model.rounding_variance
-    contrasts = np.vstack([flat[-2], np.abs(flat[pairs[:, 0]] - flat[pairs[:, 1]])])
-    units = np.append(np.full(len(taps) - 2, scale**2), 1.0)
-    gram = flat[:-1] @ flat[:-1].T + np.diag(units)
-    mean = np.linalg.solve(gram, flat[:-1] @ flat[-1])
-    n_pixels = flat[-2].sum()
-    variance = max(np.sum((flat[-1] - mean @ flat[:-1]) ** 2) / n_pixels, rounding_variance)
-    precision = 16 * gram / n_pixels + np.diag(units) * variance / scale**2
-
-    gains = np.append(1.0, np.zeros(len(pairs)))
-    is_learned = fixed.coefficients is None and fixed.noise is None
-    if (
-        is_learned
-        and tiles[0].pixels.shape[3] > 1
-        and (copy := _exact_copy(flat, taps)) is not None
-    ):
-        # An opaque or repeated channel would reward large leaves without limit, and so decide the
-        # tree. Under a prior this sharp, it has the same evidence in every tree.
-        noise = 1e8, 1e8 * rounding_variance / 8
-        prior = LeafPrior(*layout, copy, 1e6 * np.diag(units), *noise, gains)
-        return _Channel(design, contrasts, prior, rounding_variance, True)
-    if fixed.noise is None:
-        typical = contrasts[1:].sum() / n_pixels
-        gains[1:] = 3 / max(typical, np.sqrt(rounding_variance))
-    factor = gains @ contrasts.sum(1) / n_pixels
-    shape, rate = fixed.noise or (2.0, 2 * max(variance / factor, rounding_variance))
-    mean, precision = fixed.coefficients[layout[1]] if fixed.coefficients else (mean, precision)
-    prior = LeafPrior(*layout, mean, precision, shape, rate, gains)
-    return _Channel(design, contrasts, prior, rounding_variance, False)
+            np.concatenate([read(tile, channel) for tile in tiles[start : start + step]], axis=2)
+            for channel in range(tiles[0].pixels.shape[3])
+        ]
+        for start in range(0, len(tiles), step)
+    ]
 
 
-def _exact_copy(design: np.ndarray, taps: np.ndarray) -> np.ndarray | None:
-    """Return the coefficients of a channel that is constant or repeats an earlier one."""
-    design = design[:, design[-2] > 0]
-    for tap in np.flatnonzero(~taps[:-1, 1:].any(1)):
-        factor = design[-1, 0] if taps[tap, 0] == CONSTANT else 1.0
-        if np.array_equal(factor * design[tap], design[-1]):
-            return factor * np.eye(len(taps) - 1)[tap]
-    return None
+def _starting_priors(
+    groups: list[list[np.ndarray]], n_neighbors: int, fixed: Fixed, scale: float, rounding: float
+) -> tuple[list[LeafPrior], list[int]]:
+    """Return each channel's starting prior, and the channels that EM has to learn."""
+    may_settle = len(groups[0]) > 1 and fixed.coefficients is None and fixed.noise is None
+    priors, learned = [], []
+    for channel, designs in enumerate(zip(*groups, strict=True)):
+        design = np.hstack([each.reshape(len(each), -1) for each in designs])
+        layout = n_neighbors, channel
+        prior = settled_prior(design, layout, scale, rounding) if may_settle else None
+        if prior is None:
+            prior = broad_prior(design, layout, fixed, scale, rounding)
+            learned.append(channel)
+        priors.append(prior)
+    return priors, learned
 
 
-def _statistics(prior: LeafPrior, channel: _Channel, forest: Forest) -> np.ndarray:
-    statistics = np.empty((prior.n_statistics, forest.n_nodes))
-    design_statistics(channel.design, prior.pairs, prior.gains, statistics)
-    return with_rounding_noise(statistics, channel.rounding_variance)
-
-
-def _improve(
-    prior: LeafPrior,
-    channel: _Channel,
-    fit: LeafPosteriors,
-    forest: Forest,
-    chances: np.ndarray,
-    fixed: Fixed,
-) -> LeafPrior:
-    """Take one channel's M-step, given each node's posterior chance of being a leaf."""
-    if channel.is_settled:
-        return prior
-    start, n_leaves = channel.start, chances.sum() + _PSEUDO_LEAVES
-    moments = _moments(fit.mean, fit.minus_covariance, fit.shape / fit.rate, chances)
-    total = unpack(moments.sum(1))
-    filter_ = np.append(start.mean, -1)
-    total += _PSEUDO_LEAVES * start.shape / start.rate * np.outer(filter_, filter_)
-    total[:-1, :-1] += _PSEUDO_LEAVES * np.linalg.inv(start.precision)
-
-    if fixed.coefficients is None:
-        mean = -total[-1, :-1] / total[-1, -1]
-        precision = np.linalg.inv((total[:-1, :-1] + np.outer(mean, total[-1, :-1])) / n_leaves)
-        prior = replace(prior, mean=mean, precision=(precision + precision.T) / 2)
-    if fixed.noise is None:
-        log_tau = chances @ (digamma(fit.shape) - np.log(fit.rate))
-        log_tau += _PSEUDO_LEAVES * (digamma(start.shape) - np.log(start.rate))
-        tau = total[-1, -1] / n_leaves
-        shape = float(gamma_shape(np.log(tau) - log_tau / n_leaves))
-        cell_tau = forest.sum_down(moments)[-1]
-        errors = _expected_errors(channel.design, moments)
-        errors += channel.rounding_variance * cell_tau
-        gains = _improve_gains(prior.gains, channel.contrasts, errors.ravel())
-        prior = replace(prior, shape=shape, rate=shape / tau, gains=gains)
-    return prior
-
-
-def _improve_gains(gains: np.ndarray, contrasts: np.ndarray, errors: np.ndarray) -> np.ndarray:
-    """Take multiplicative steps, none of which lowers the expected log likelihood."""
-    for _ in range(2):
-        weights = 1 / np.maximum(gains @ contrasts, gains[0])
-        found, expected = contrasts @ (errors * weights**2), contrasts @ weights
-        ratios = np.divide(found, expected, np.ones(len(gains)), where=expected > 0)
-        gains = gains * np.sqrt(np.maximum(ratios, 0.25))
-    return gains
-
-
-@kernel()
-def _moments(
-    mean: np.ndarray, minus_covariance: np.ndarray, tau: np.ndarray, chances: np.ndarray
-) -> np.ndarray:
-    """Return the triangle of ``chance × E[τ f fᵀ]``, where ``f = (θ, -1)`` maps design to error."""
-    n_coefficients, n_nodes = mean.shape
-    moments = np.empty((len(minus_covariance) + n_coefficients + 1, n_nodes))
-    for i in range(n_coefficients):
-        for j in range(i + 1):
-            entry = i * (i + 1) // 2 + j
-            for node in range(n_nodes):
-                product = tau[node] * mean[i, node] * mean[j, node]
-                moments[entry, node] = chances[node] * (product - minus_covariance[entry, node])
-        for node in range(n_nodes):
-            moments[len(minus_covariance) + i, node] = -chances[node] * tau[node] * mean[i, node]
-    for node in range(n_nodes):
-        moments[-1, node] = chances[node] * tau[node]
-    return moments
-
-
-@kernel(fastmath={"contract"})
-def _expected_errors(design: np.ndarray, moments: np.ndarray) -> np.ndarray:
-    """Return each pixel's expectation of ``τ`` times its squared error."""
-    n_taps, area, n_cells = design.shape
-    errors = np.zeros((area, n_cells))
-    for i in range(n_taps):
-        for j in range(i + 1):
-            moment, times = moments[i * (i + 1) // 2 + j], 1.0 if i == j else 2.0
-            for place in range(area):
-                for cell in range(n_cells):
-                    product = design[i, place, cell] * design[j, place, cell]
-                    errors[place, cell] += times * moment[cell] * product
-    return errors
+def _e_step(
+    model: Model, designs: list[np.ndarray], shape: tuple[int, int], learned: list[int]
+) -> tuple[float, np.ndarray, list[Expectations]]:
+    """Return a group's log evidence, its counts of splits, and its learned channels' sums."""
+    forest = model.forest(designs[0].shape[2] // model.forest(1, *shape).n_cells, *shape)
+    rounding, fits = model.rounding_variance, []
+    for prior, design in zip(model.priors, designs, strict=True):
+        statistics = np.empty((prior.n_statistics, forest.n_nodes))
+        design_statistics(design, prior.pairs, prior.gains, statistics)
+        fits.append(prior.update(with_rounding_noise(forest.sum_up(statistics), rounding)))
+    as_leaf = np.sum([fit.log_evidence for fit in fits], axis=0)
+    evidence, splits = forest.weigh(as_leaf, model.split_probs)
+    reach = forest.reach(splits)
+    chances = reach * (1 - splits)
+    sums = [
+        expect(model.priors[channel], designs[channel], fits[channel], forest, chances, rounding)
+        for channel in learned
+    ]
+    return evidence.sum(), _split_counts(forest, reach, splits), sums
 
 
 def _split_counts(forest: Forest, reach: np.ndarray, splits: np.ndarray) -> np.ndarray:

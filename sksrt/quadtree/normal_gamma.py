@@ -237,7 +237,7 @@ def _solve(
                 pivot = max(work[diagonal, lane], least)  # only rounding can lower a pivot
                 inverse[lane] = 1 / pivot
                 growth[lane] *= pivot * per_least
-            if j % 16 == 15 or j == n_taps - 2:
+            if j % 8 == 7 or j == n_taps - 2:
                 for lane in range(count):
                     log_growth[lane] += math.log(growth[lane])
                     growth[lane] = 1.0

@@ -8,6 +8,8 @@ from .neighbors import read_tap
 from .normal_gamma import noise_factor
 from .posterior import Leaves, Trees
 
+_PIXELS_AT_ONCE = 2**22  # between returns to Python, where Ctrl-C is heard
+
 
 def sample(
     model: Model, n_images: int, height: int, width: int, rng: np.random.Generator
@@ -30,9 +32,12 @@ def sample(
 
     images = rng.standard_normal((n_images, height, width, len(model.priors)))
     low, high = np.subtract(model.value_range, model.offset)
+    n_lines, step = n_images * height, _PIXELS_AT_ONCE // width
     for prior, *own in zip(model.priors, theta, tau, strict=True):
         regression = prior.taps, prior.pairs, prior.gains
-        _filter(images, *regression, labels, model.cell_size, *own, low, high)
+        for first in range(0, n_lines, step):
+            lines = first, min(first + step, n_lines)
+            _filter(images, lines, *regression, labels, model.cell_size, *own, low, high)
     images += model.offset
     return images.clip(*model.value_range, out=images), trees
 
@@ -40,6 +45,7 @@ def sample(
 @kernel()
 def _filter(
     images: np.ndarray,
+    lines: tuple[int, int],
     taps: np.ndarray,
     pairs: np.ndarray,
     gains: np.ndarray,
@@ -50,15 +56,15 @@ def _filter(
     low: float,
     high: float,
 ) -> None:
-    """Turn one channel from standard normal noise into pixels, in place."""
+    """Turn some lines of one channel from standard normal noise into pixels, in place."""
     design, channel = np.empty(len(taps) - 1), taps[-1, 0]
-    for item in range(len(images)):
-        for y in range(images.shape[1]):
-            for x in range(images.shape[2]):
-                leaf, mean = labels[item, y // cell_size, x // cell_size], 0.0
-                for tap in range(len(design)):
-                    design[tap] = read_tap(images, item, y, x, taps, tap)
-                    mean += theta[leaf, tap] * design[tap]
-                deviation = np.sqrt(noise_factor(design, pairs, gains) / tau[leaf])
-                value = mean + deviation * images[item, y, x, channel]
-                images[item, y, x, channel] = min(max(value, low), high)
+    for line in range(lines[0], lines[1]):
+        item, y = divmod(line, images.shape[1])
+        for x in range(images.shape[2]):
+            leaf, mean = labels[item, y // cell_size, x // cell_size], 0.0
+            for tap in range(len(design)):
+                design[tap] = read_tap(images, item, y, x, taps, tap)
+                mean += theta[leaf, tap] * design[tap]
+            deviation = np.sqrt(noise_factor(design, pairs, gains) / tau[leaf])
+            value = mean + deviation * images[item, y, x, channel]
+            images[item, y, x, channel] = min(max(value, low), high)

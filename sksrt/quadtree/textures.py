@@ -30,8 +30,8 @@ _N_COMPONENTS = 5
 _TEMPER = 0.2
 # Every shift of the smallest blocks comes up equally often, along both axes.
 _SHIFTS = [(13 * turn % _ROOT, (7 * turn + turn // 2) % _ROOT) for turn in range(16)]
-_BLURS = 2.0, 3.0, 5.0  # in cells; each gives EM a start
-_TRIAL_STEPS, FINAL_STEPS = 6, 12
+_BLURS = 2.0, 3.0, 5.0, 8.0  # in cells; each gives EM a start
+_TRIAL_STEPS, FINAL_STEPS = 6, 8
 _SAMPLE_SIDE, _SAMPLE_PIXELS, _TILE_SIDE = 256, 2**18, 512
 
 

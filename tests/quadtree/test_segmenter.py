@@ -140,6 +140,7 @@ def test_another_scale_is_refused(photograph, fitted_on, given, method):
         (np.zeros((8, 8, 3)), "3 channel"),
         (np.zeros(64), "one image"),
         (np.full((8, 8), np.inf), "infinity"),
+        (np.pad([[-3e38]], 100, constant_values=90), "far beyond"),
         (np.broadcast_to(np.uint8(0), (40_000, 40_000)), "past the limit"),
     ],
 )
@@ -173,7 +174,21 @@ def test_a_bad_parameter_is_named_and_the_old_fit_kept(segmenter, photograph, na
     assert changed.code_length(photograph[:9]) == segmenter.code_length(photograph[:9])
 
 
-@pytest.mark.parametrize("backend", ["threading", "loky"])
+@pytest.fixture
+def backend(request):
+    if request.param != "dask":
+        yield request.param
+        return
+    distributed = pytest.importorskip("dask.distributed")
+    where = {"host": "127.0.0.1", "dashboard_address": None}
+    with (
+        distributed.LocalCluster(n_workers=2, threads_per_worker=1, **where) as cluster,
+        distributed.Client(cluster),
+    ):
+        yield "dask"
+
+
+@pytest.mark.parametrize("backend", ["threading", "loky", "dask"], indirect=True)
 def test_workers_change_no_bit(patches, backend):
     large = np.tile(data.camera(), (2, 2))[:600, :800]
     damaged = np.where(np.eye(40, 300, 240), np.nan, large[:40, :300])
