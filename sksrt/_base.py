@@ -7,26 +7,27 @@ from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
-from joblib import effective_n_jobs
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_random_state, check_scalar
 from sklearn.utils.validation import check_is_fitted
 
 from ._images import check_scale, validate_images
-from ._parallel import parallel_map
+from ._parallel import count_workers, parallel_map
 from ._parameters import check_option
 from ._progress import CallbackSupportMixin
 from ._state import stamped, unstamped
 from .grammar import Counts, Grammar
 from .grammar.em import Fit, run_em, stepwise_em
-from .grammar.growth import MOST_PIXELS, Recipe, choose_recipe, grow
-from .grammar.model import log_likelihoods
+from .grammar.growth import grow
+from .grammar.inference import log_likelihoods
+from .grammar.recipe import Recipe, choose_recipe
 from .grammar.sample import Sample
 from .grammar.storage import from_plain, to_plain
-from .grammar.survey import Survey
+from .grammar.survey import Survey, informative_channels
 
 MOST_STATES = 512
+MOST_PIXELS = 512 * 512
 
 
 class BaseSRT(CallbackSupportMixin, BaseEstimator):
@@ -95,17 +96,15 @@ class BaseSRT(CallbackSupportMixin, BaseEstimator):
     def _read_training_images(self, X: Any, resume: bool) -> np.ndarray:
         if resume:
             return self._read_images(X)
-        images = validate_images(self, X, reset=True)
-        if images.shape[1] * images.shape[2] > MOST_PIXELS:
-            raise ValueError(
-                f"Images of shape {self.image_shape_} are past the limit of {MOST_PIXELS:,} "
-                "pixels. Scale them down, or cut them into patches."
-            )
-        return images
+        images = validate_images(self, X, reset=True, most_pixels=MOST_PIXELS)
+        self._channels = 0, images.shape[-1]
+        if self._for_classes and isinstance(self.init, str):
+            self._channels = informative_channels(images)
+        return images[..., slice(*self._channels)]
 
     def _read_images(self, X: Any) -> np.ndarray:
         check_is_fitted(self)
-        images = validate_images(self, X, reset=False)
+        images = validate_images(self, X, reset=False)[..., slice(*self._channels)]
         if not isinstance(self.init, Grammar):
             check_scale(images, *self._value_range)
         return images
@@ -132,13 +131,14 @@ class BaseSRT(CallbackSupportMixin, BaseEstimator):
 
         A step is one class, or for a density one step of EM.
         """
+        abandoned = _Flag()
         settings = {
             "normalized": self.objective == "normalized",
             "max_iter": self.max_iter,
             "tol": self.tol,
             # Workers take whole classes if there are enough to go round.
-            "n_jobs": 1 if len(samples) >= effective_n_jobs(self.n_jobs) else self.n_jobs,
-            "on_step": None if self._for_classes else finish_step,
+            "n_jobs": 1 if len(samples) >= count_workers(self.n_jobs) else self.n_jobs,
+            "on_step": abandoned if self._for_classes else finish_step,
         }
         given = isinstance(self.init, Grammar) and Fit(self.init, Counts.zeros_for(self.init))
         common = self._recipe, self.n_states, self.n_init, settings, finish_step is None
@@ -150,10 +150,13 @@ class BaseSRT(CallbackSupportMixin, BaseEstimator):
         ]
         fits = parallel_map(_fit_sample, tasks, self.n_jobs if settings["n_jobs"] == 1 else 1)
         self._fits = list(self._fits)  # a failure must leave the old list whole
-        for group, fit in zip(samples, fits, strict=True):
-            self._fits[group] = fit
-            if finish_step and self._for_classes:
-                finish_step()
+        try:
+            for group, fit in zip(samples, fits, strict=True):
+                self._fits[group] = fit
+                if finish_step and self._for_classes:
+                    finish_step()
+        finally:
+            abandoned.is_set = True  # Ctrl-C reaches only this thread
         at_cap = (
             len(self._fits[k].lower_bounds) == self.max_iter > 0
             for k in samples
@@ -167,6 +170,15 @@ class BaseSRT(CallbackSupportMixin, BaseEstimator):
         return log_likelihoods(
             grammars, images, True, self.n_jobs, "Scoring" if self.verbose else None
         )
+
+
+class _Flag:
+    """Tells worker threads to stop. Unlike an Event, it can be sent to other processes too."""
+
+    is_set = False
+
+    def __call__(self) -> bool:
+        return self.is_set
 
 
 def _fit_sample(

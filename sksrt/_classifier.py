@@ -16,7 +16,7 @@ from ._progress import fit_progress, with_callbacks
 from ._state import all_or_nothing
 from .grammar import Grammar, ParseTree
 from .grammar.calibration import fit_temperature
-from .grammar.model import parse_all
+from .grammar.inference import parse_all
 from .grammar.sample import Rows, Sample
 
 
@@ -47,7 +47,7 @@ class SRTClassifier(ClassifierMixin, BaseSRT):
         ``P(u)``. Classes are compared by the normalised likelihood either way.
     max_iter : int, default=100
         The most EM steps.
-    tol : float, default=1e-4
+    tol : float, default=1e-3
         EM stops when a step gains less than this many nats a pixel.
     n_init : int, default=1
         The number of starts for each class, of which the likeliest is kept.
@@ -105,7 +105,7 @@ class SRTClassifier(ClassifierMixin, BaseSRT):
         priors: ArrayLike | None = None,
         objective: str = "normalized",
         max_iter: int = 100,
-        tol: float = 1e-4,
+        tol: float = 1e-3,
         n_init: int = 1,
         warm_start: bool = False,
         n_jobs: int | None = None,

@@ -15,7 +15,7 @@ from ._images import as_weights
 from ._progress import fit_progress, with_callbacks
 from ._state import all_or_nothing
 from .grammar import Grammar, ParseTree
-from .grammar.model import parse_all
+from .grammar.inference import parse_all
 from .grammar.sample import Rows, Sample
 
 

@@ -57,7 +57,9 @@ def as_weights(sample_weight: Any, n_images: int) -> np.ndarray:
     return weights
 
 
-def validate_images(estimator: BaseEstimator, X: Any, *, reset: bool) -> np.ndarray:
+def validate_images(
+    estimator: BaseEstimator, X: Any, *, reset: bool, most_pixels: float = math.inf
+) -> np.ndarray:
     """Read an estimator's ``X``.
 
     With ``reset``, this sets ``image_shape_``, ``n_features_in_`` and ``feature_names_in_`` from
@@ -75,6 +77,11 @@ def validate_images(estimator: BaseEstimator, X: Any, *, reset: bool) -> np.ndar
             "data with X.reshape(1, -1) if it is one flat image."
         )
     shape = _shape_to_fit(array, estimator.image_shape) if reset else estimator.image_shape_
+    if shape[0] * shape[1] > most_pixels:
+        raise ValueError(
+            f"Images of shape {shape} are past the limit of {most_pixels:,} pixels. Scale them "
+            "down, or cut them into patches."
+        )
     is_one_image = array.shape in (shape, shape[:2]) and array.shape[1] != math.prod(shape)
     if not reset and is_one_image:
         raise ValueError(f"X is one image of shape {array.shape}, not a batch. Pass [image].")
@@ -124,11 +131,6 @@ def _as_array(data: Any) -> np.ndarray:
     array = check_array(data, ensure_all_finite=False, ensure_2d=False, allow_nd=True)
     if array.size == 0:
         check_array(array.reshape(len(array), 0))
-    if array.dtype.kind == "f" and np.inf in (
-        np.fmax.reduce(array, None),
-        -np.fmin.reduce(array, None),
-    ):
-        raise ValueError("The images contain infinity. Use NaN for a pixel that is unknown.")
     return array
 
 
@@ -146,6 +148,11 @@ def _with_channels(array: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
             f"Images of shape {shape} have {shape[2]} channels, and the limit is {MOST_CHANNELS}. "
             "Channels go on the last axis."
         )
+    if array.dtype.kind == "f" and np.inf in (
+        np.fmax.reduce(array, None),
+        -np.fmin.reduce(array, None),
+    ):
+        raise ValueError("The images contain infinity. Use NaN for a pixel that is unknown.")
     return array.reshape(len(array), *shape[:2], -1)
 
 

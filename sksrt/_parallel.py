@@ -3,12 +3,22 @@
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeVar
 
+import numba
 from joblib import effective_n_jobs
 from joblib.parallel import get_active_backend
 from sklearn.utils.parallel import Parallel, delayed
 from tqdm.auto import tqdm
 
 Result = TypeVar("Result")
+
+
+def count_workers(n_jobs: int | None) -> int:
+    """Resolve ``n_jobs``. Inside a search's worker, keep to that worker's share of the cores."""
+    n_workers = effective_n_jobs(n_jobs)
+    if get_active_backend()[0].nesting_level:
+        # joblib gives each of its processes that share in this setting.
+        return min(n_workers, numba.config.NUMBA_NUM_THREADS)
+    return n_workers
 
 
 def parallel_map(
@@ -21,7 +31,7 @@ def parallel_map(
     if _is_serial(tasks, n_jobs):
         results = (function(*task) for task in tasks)
     else:
-        pool = Parallel(n_jobs, prefer="threads", return_as="generator")
+        pool = Parallel(count_workers(n_jobs), prefer="threads", return_as="generator")
         results = pool(delayed(function)(*task) for task in tasks)
     return iter(tqdm(results, progress, len(tasks)) if progress else results)
 
@@ -39,7 +49,7 @@ def sent_once(items: Sequence[Any], n_jobs: int | None) -> Sequence[Any]:
 
 
 def _is_serial(tasks: Sequence[Any], n_jobs: int | None) -> bool:
-    return len(tasks) <= 1 or effective_n_jobs(n_jobs) == 1
+    return len(tasks) <= 1 or count_workers(n_jobs) == 1
 
 
 def chunk_slices(n_items: int, largest: int, multiple: int = 1) -> list[slice]:

@@ -68,10 +68,14 @@ def test_read_only_memory_map(reference, tmp_path):
 
 
 def test_booleans_equal_two_grey_levels():
-    np.testing.assert_allclose(predictions(lambda x: x > 127), predictions(lambda x: (x > 127) * 255), atol=1e-9)
+    np.testing.assert_allclose(
+        predictions(lambda x: x > 127), predictions(lambda x: (x > 127) * 255), atol=1e-9
+    )
 
 
-@pytest.mark.parametrize("form", ["list of arrays", "flat", "data frame", "float32", "strided", "one channel"])
+@pytest.mark.parametrize(
+    "form", ["list of arrays", "flat", "data frame", "float32", "strided", "one channel"]
+)
 def test_the_density_takes_the_same_forms(form):
     def scores(convert):
         density = SRTDensity(2, tol=1, random_state=0).fit(convert(IMAGES[:30]))
@@ -91,14 +95,19 @@ def scores_of(estimator, X):
 
 def test_masked_pixels_are_unobserved(fitted):
     mask = np.random.default_rng(0).random((5, 8, 8)) < 0.2
-    expected, masked = scores_of(fitted, np.where(mask, np.nan, IMAGES[:5])), np.ma.array(IMAGES[:5], mask=mask)
+    expected, masked = (
+        scores_of(fitted, np.where(mask, np.nan, IMAGES[:5])),
+        np.ma.array(IMAGES[:5], mask=mask),
+    )
     np.testing.assert_array_equal(scores_of(fitted, masked), expected)
     np.testing.assert_array_equal(scores_of(fitted, list(masked)), expected)
 
 
 def test_an_image_of_nothing_but_nan_has_probability_one(fitted):
     scores = scores_of(fitted, np.full((1, 8, 8), np.nan))
-    np.testing.assert_allclose(scores, np.log(getattr(fitted, "class_prior_", 1)) + 0 * scores, atol=1e-9)
+    np.testing.assert_allclose(
+        scores, np.log(getattr(fitted, "class_prior_", 1)) + 0 * scores, atol=1e-9
+    )
 
 
 @pytest.mark.parametrize(

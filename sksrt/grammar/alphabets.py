@@ -51,7 +51,7 @@ class Alphabet(ABC):
 
     def n_pixels(self, statistics: np.ndarray) -> np.ndarray:
         """Return how many observed pixels each row of statistics sums."""
-        return statistics.sum(-1) / self.estimate(statistics[:1]).sum()
+        return np.einsum("ek->e", statistics) / self.estimate(statistics[:1]).sum()
 
     def nearest(self, images: np.ndarray) -> np.ndarray:
         """Round interpolated pixels to values that can be emitted."""

@@ -1,6 +1,7 @@
 """The temperature that turns class grammars' log likelihoods into honest probabilities."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 from scipy.optimize import minimize_scalar
@@ -8,12 +9,14 @@ from scipy.special import log_softmax
 
 from .._images import as_float
 from .._parallel import parallel_map
-from .growth import Recipe, grow
-from .model import Grammar, log_likelihoods
+from .growth import grow
+from .inference import log_likelihoods
+from .model import Grammar
+from .recipe import Recipe
 from .sample import Sample
 
 _MOST_HELD_OUT = 400
-_EFFORT = 0.25
+P = dict(effort=0.3, doubt=0.5, sharpen=0.85)
 
 
 def fit_temperature(
@@ -26,6 +29,7 @@ def fit_temperature(
     """Grow quick grammars without some images, and minimise the log loss on those."""
     if recipe is None or recipe.method != "parts" or len(samples) < 2:
         return 1.0
+    recipe = replace(recipe, n_examples=round(recipe.n_examples * P["effort"]))
     share = max(_MOST_HELD_OUT // len(samples), 1)
     tasks = [
         (recipe, s, n_states, share, r)
@@ -35,7 +39,7 @@ def fit_temperature(
     labels = np.repeat(np.arange(len(samples)), [len(images) for images in held_out])
     scores = log_likelihoods(grammars, np.concatenate(held_out), True, n_jobs)
     # As in Platt's method, a clean sweep of few images is not taken for certainty.
-    doubt = 0.5 / (min(sum(map(len, samples)) / 3, len(labels)) + 2)
+    doubt = P["doubt"] / (min(sum(map(len, samples)) / 3, len(labels)) + 2)
     targets = np.eye(len(samples))[labels] * (1 - doubt)
     rivals = np.where(targets > 0, -np.inf, scores).argmax(1)
     targets[np.arange(len(labels)), rivals] = doubt
@@ -43,7 +47,7 @@ def fit_temperature(
     def loss(log_temperature: float) -> float:
         return -np.sum(targets * log_softmax(scores / np.exp(log_temperature), 1))
 
-    return float(np.exp(minimize_scalar(loss, bounds=(0, 12), method="bounded").x))
+    return P["sharpen"] * float(np.exp(minimize_scalar(loss, bounds=(0, 12), method="bounded").x))
 
 
 def _hold_out(
@@ -51,5 +55,5 @@ def _hold_out(
 ) -> tuple[Grammar, np.ndarray]:
     sample, n_held = sample.some(len(sample), rng), min(-(-len(sample) // 3), share)
     # A lone image has to serve on both sides.
-    grammar = grow(recipe, sample[n_held:] or sample, n_states, rng, _EFFORT).grammar
+    grammar = grow(recipe, sample[n_held:] or sample, n_states, rng, n_jobs=1).grammar
     return grammar, as_float(sample.images[:n_held])

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .matmul import chart_kernel, helper, matmul, step
+from .matmul import Matrix, chart_kernel, helper, matmul, step
 from .plan import CLEAR, EMIT, JOIN, Plan
 from .simd import (
     LANES,
@@ -57,6 +57,7 @@ class Workspace(NamedTuple):
     """Arrays of lanes for one thread. ``doubt`` is one row, and ``roots`` one row a root."""
 
     chart: np.ndarray
+    integral: np.ndarray
     boxes: np.ndarray
     first: np.ndarray
     second: np.ndarray
@@ -157,7 +158,7 @@ def multiply_children(
         for k in range(n_second):
             store(work.second, cut * n_second + k, load(chart, b + 1 + k))
     row = slot * (split.n_pairs + 1)  # one spare, or rows would compete for the same cache sets
-    if split.paired:
+    if split.n_listed:
         for k in range(n_first):
             total = splat(0.0)
             for at in range(k, (end - begin) * n_first, n_first):
@@ -167,6 +168,27 @@ def multiply_children(
         first, second = (work.first, 0, 1, n_first), (work.second, 0, n_second, 1)
         out = (work.pairs, row, n_second, 1)
         matmul(maximize, out, first, second, (n_first, n_second, end - begin))
+
+
+@helper
+def apply_listed(
+    maximize: bool | None,
+    plan: Plan,
+    weights: Weights,
+    split: Any,
+    to: int,
+    out: Matrix,
+    source: Matrix,
+    count: int,
+) -> None:
+    """Multiply ``count`` columns by sparse rules: to parents if ``to`` is 0, to children if 1."""
+    for at in range(count * out[3]):
+        store(out[0], at, splat(0.0))
+    for slot in range(count):
+        for rule in range(np.uint64(split.offset), np.uint64(split.offset + split.n_listed)):
+            at = slot * out[3] + plan.listed[rule, to]
+            value = load(source[0], slot * source[3] + plan.listed[rule, 1 - to])
+            store(out[0], at, add_product(maximize, load(out[0], at), value, weights.rules[rule]))
 
 
 @helper
@@ -189,10 +211,12 @@ def _join(maximize: bool | None, plan: Plan, weights: Weights, work: Workspace, 
             top = top_exponent(plan, chart, cuts[0], cuts[1], cuts[2])
             store(work.tops, slot, top)
             multiply_children(maximize, plan, work, split, cuts, top, splat(1.0), slot)
-        rules = (weights.rules, split.offset, split.stride, 1)
-        pairs = (work.pairs, 0, 1, split.n_pairs + 1)
-        out = (work.states, 0, 1, n_states)
-        matmul(maximize, out, rules, pairs, (n_states, count, split.n_pairs))
+        pairs, out = (work.pairs, 0, 1, split.n_pairs + 1), (work.states, 0, 1, n_states)
+        if split.n_listed:
+            apply_listed(maximize, plan, weights, split, 0, out, pairs, count)
+        else:
+            rules = (weights.rules, split.offset, split.stride, 1)
+            matmul(maximize, out, rules, pairs, (n_states, count, split.n_pairs))
         for slot in range(count):
             along, across = nth_cell(task, axis, start + slot)
             cell, preference = locate(plan, block, axis, along, across)
@@ -252,26 +276,24 @@ def corners_of(plan: Plan, block: Any, row: int, column: int) -> tuple[int, int,
 
 
 @step
-def sum_boxes(
-    plan: Plan, work: Workspace, integral: np.ndarray, task: Any, start: int, count: int, size: int
-) -> None:
+def sum_boxes(plan: Plan, work: Workspace, task: Any, start: int, count: int, size: int) -> None:
     """Put the ``size`` statistics of a tile of cells in ``work.boxes``, one cell a row."""
     for slot in range(count):
         row, column = nth_cell(task, 0, start + slot)
         a, b, c, d = corners_of(plan, plan.blocks[task.block], row, column)
         for k in range(size):
-            right = load(integral, d * size + k) - load(integral, b * size + k)
-            left = load(integral, c * size + k) - load(integral, a * size + k)
+            right = load(work.integral, d * size + k) - load(work.integral, b * size + k)
+            left = load(work.integral, c * size + k) - load(work.integral, a * size + k)
             store(work.boxes, slot * size + k, right - left)
 
 
 @step
-def _emit(plan: Plan, weights: Weights, work: Workspace, integral: np.ndarray, task: Any) -> None:
+def _emit(plan: Plan, weights: Weights, work: Workspace, task: Any) -> None:
     chart, block, size = work.chart, plan.blocks[task.block], weights.n_statistics
     n_states, emission = block.n_states, plan.emission_of[block.first_state]
     for start in range(0, count_cells(task), TILE):
         count = min(TILE, count_cells(task) - start)
-        sum_boxes(plan, work, integral, task, start, count, size)
+        sum_boxes(plan, work, task, start, count, size)
         boxes, shape = (work.boxes, 0, 1, size), (n_states, count, size)
         slopes = (weights.slopes, emission * size, size, 1)
         matmul(None, (work.states, 0, 1, n_states), slopes, boxes, shape)
@@ -297,12 +319,6 @@ def _emit(plan: Plan, weights: Weights, work: Workspace, integral: np.ndarray, t
                 store(chart, at, if_above(value, -np.inf, exp2(larger(value - top, FLOOR)), 0.0))
 
 
-@helper
-def block_size(block: Any) -> int:
-    """Return how many rows of the chart a block takes."""
-    return block.n_spans[0] * block.steps[0]
-
-
 @step
 def _score_root(
     maximize: bool | None, plan: Plan, weights: Weights, work: Workspace, index: int
@@ -317,58 +333,69 @@ def _score_root(
         log_root = weights.log_root[block.first_state + j]
         share = max(np.exp(log_root - likeliest), 2.0**FLOOR) if log_root > -np.inf else 0.0
         total = add_product(maximize, total, load(work.chart, root.cell + 1 + j), share)
-    store(work.doubt, 0, load(work.doubt, 0) + if_above(total, _TRUSTED, 0.0, total))
+    if block.n_states > 1:
+        store(work.doubt, 0, load(work.doubt, 0) + if_above(total, _TRUSTED, 0.0, total))
     store(work.roots, index, total)
     for lane in range(LANES):
         exponent = work.chart[root.cell, lane] * np.log(2.0)
         work.roots[index, lane] = np.log(work.roots[index, lane]) + exponent + likeliest
 
 
+@step
+def _integrate(statistics: np.ndarray, first: int, out: np.ndarray) -> None:
+    """Write the integral image of eight images' cells. Lanes past the last image are blank."""
+    n_images, height, width, size = statistics.shape
+    for at in range(len(out)):
+        store(out, at, splat(0.0))
+    for y in range(height):
+        row = ((y + 1) * (width + 1) + 1) * size
+        for lane in range(min(LANES, n_images - first)):
+            for x in range(width):
+                for k in range(size):
+                    out[np.uint64(row + x * size + k), lane] = statistics[first + lane, y, x, k]
+        for at in range(row, row + width * size):
+            store(out, at, load(out, at) + load(out, at - size))
+        for at in range(row, row + width * size):
+            store(out, at, load(out, at) + load(out, at - (width + 1) * size))
+
+
 @chart_kernel
-def fill_chart(
+def score_images(
     maximize: bool | None,
     plan: Plan,
     weights: Weights,
     work: Workspace,
-    integral: np.ndarray,
-    part: int,
-) -> None:
-    """Fill the chart for one part of the grammar, and put its roots' scores in ``work.roots``."""
-    for index in range(plan.parts[part, 0], plan.parts[part + 1, 0]):
-        task = plan.tasks[index]
-        if task.kind == CLEAR:
-            block = plan.blocks[task.block]
-            for cell in range(block.cell, block.cell + block_size(block), block.steps[1]):
-                store(work.chart, cell, splat(-np.inf))
-                for j in range(block.n_states):
-                    store(work.chart, cell + 1 + j, splat(0.0))
-        elif task.kind == EMIT:
-            _emit(plan, weights, work, integral, task)
-        elif task.kind == JOIN:
-            _join(maximize, plan, weights, work, task)
-        else:
-            _join_singles(maximize, plan, weights, work, task)
-    for index in range(plan.parts[part, 1], plan.parts[part + 1, 1]):
-        _score_root(maximize, plan, weights, work, index)
-
-
-@chart_kernel
-def score_batch(
-    maximize: bool | None,
-    plan: Plan,
-    weights: Weights,
-    work: Workspace,
-    integral: np.ndarray,
+    statistics: np.ndarray,
+    begin: int,
+    end: int,
     scores: np.ndarray,
 ) -> None:
-    """Put each lane's log probability in ``scores``, and its doubt in ``work.doubt``."""
-    store(work.doubt, 0, splat(0.0))
-    for part in range(len(plan.parts) - 1):
-        fill_chart(maximize, plan, weights, work, integral, part)
-    for lane in range(LANES):
-        best, total = -np.inf, 0.0
+    """Write some images' log probabilities, or NaN if in doubt. The last eight stay in the chart."""
+    for first in range(begin, end, LANES):
+        _integrate(statistics, first, work.integral)
+        store(work.doubt, 0, splat(0.0))
+        for index in range(len(plan.tasks)):
+            task = plan.tasks[index]
+            if task.kind == CLEAR:
+                block = plan.blocks[task.block]
+                for n in range(count_cells(task)):
+                    cell = block.cell + n * block.steps[1]
+                    store(work.chart, cell, splat(-np.inf))
+                    for j in range(block.n_states):
+                        store(work.chart, cell + 1 + j, splat(0.0))
+            elif task.kind == EMIT:
+                _emit(plan, weights, work, task)
+            elif task.kind == JOIN:
+                _join(maximize, plan, weights, work, task)
+            else:
+                _join_singles(maximize, plan, weights, work, task)
         for index in range(len(plan.roots)):
-            best = max(best, work.roots[index, lane])
-        for index in range(len(plan.roots)):
-            total += np.exp(work.roots[index, lane] - best)
-        scores[lane] = best + np.log(total) if maximize is None and best > -np.inf else best
+            _score_root(maximize, plan, weights, work, index)
+        for lane in range(min(LANES, end - first)):
+            best, total = -np.inf, 0.0
+            for index in range(len(plan.roots)):
+                best = max(best, work.roots[index, lane])
+            for index in range(len(plan.roots)):
+                total += np.exp(work.roots[index, lane] - best)
+            score = best + np.log(total) if maximize is None and best > -np.inf else best
+            scores[first + lane] = np.nan if work.doubt[0, lane] > 0 else score

@@ -1,35 +1,27 @@
-"""Runs the kernels for one grammar and one image shape, a batch of lanes at a time."""
+"""Runs the kernels for one grammar and one image shape."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from .._jit import kernel
-from .center import SMALLEST_TRUSTED_RULE, TILE, Weights, Workspace, fill_chart, score_batch
+from .center import SMALLEST_TRUSTED_RULE, TILE, Weights, Workspace, score_images
 from .counts import Counts
 from .descent import PARENT, RIGHT, STATE, TOP, descend
+from .parse_tree import ParseTree
 from .plan import Plan, make_plan
-from .simd import LANES, empty_lanes
+from .simd import LANES, many_lanes
 from .structure import Structure
-from .surround import Tally, count_batch
+from .surround import Tally, count_images
 
 if TYPE_CHECKING:
     from .model import Grammar
 
 _PLANS: WeakKeyDictionary[Structure, dict[Any, Plan]] = WeakKeyDictionary()
 _PLANS_KEPT = 4
-
-
-class Derivation(NamedTuple):
-    """A tree as arrays, with boxes in pixels. It has no nodes if the image has no parse."""
-
-    states: np.ndarray
-    parents: np.ndarray
-    boxes: np.ndarray
-    log_probability: float
 
 
 def _plan_for(structure: Structure, shape: tuple[int, ...], sizes_only: bool) -> Plan:
@@ -41,19 +33,8 @@ def _plan_for(structure: Structure, shape: tuple[int, ...], sizes_only: bool) ->
     return plans[shape, sizes_only]
 
 
-@kernel()
-def _integrate(statistics: np.ndarray, out: np.ndarray) -> None:
-    """Write the integral image of up to eight images' cells, one image a lane."""
-    n_images, height, width, n_statistics = statistics.shape
-    out[:] = 0
-    for y in range(height):
-        for x in range(width):
-            for k in range(n_statistics):
-                at = ((y + 1) * (width + 1) + x + 1) * n_statistics + k
-                above = at - (width + 1) * n_statistics
-                for lane in range(n_images):
-                    row_so_far = out[at - n_statistics, lane] - out[above - n_statistics, lane]
-                    out[at, lane] = out[above, lane] + (row_so_far + statistics[lane, y, x, k])
+def _batches(statistics: np.ndarray) -> list[np.ndarray]:
+    return np.split(statistics, range(LANES, len(statistics), LANES))
 
 
 class Chart:
@@ -74,9 +55,8 @@ class Chart:
     ) -> None:
         self.grammar, self.shape, self.blank = grammar, tuple(shape[:2]), blank
         structure, rules = grammar.structure, grammar.rules.ravel()
-        self.careful = structure.blocks["n_states"].max() == 1
-        if not self.careful and (careful or np.any((rules > 0) & (rules < SMALLEST_TRUSTED_RULE))):
-            structure, self.careful = structure.one_state_per_block(rules > 0), True
+        if careful or np.any((rules > 0) & (rules < SMALLEST_TRUSTED_RULE)):
+            structure = structure.one_state_per_block(rules > 0)
         self.plan = _plan_for(structure, self.shape, blank and structure.is_shift_invariant)
         self.lines = structure.lines(shape)
         slopes = grammar.alphabet.slopes(grammar.emissions) / np.log(2)
@@ -98,70 +78,64 @@ class Chart:
 
     def score(self, statistics: np.ndarray) -> np.ndarray:
         """Return each image's ``log P(u)``, less the alphabet's base."""
-        result = np.empty(len(statistics))
-        for rows, _, _, scores, doubtful in self._batches(statistics, None):
-            result[rows] = scores[: len(rows)]
-            if len(doubtful):
-                result[doubtful] = self._careful.score(statistics[doubtful])
-        return result
+        scores = self._fill(None, self._workspace(), statistics)
+        if (doubtful := np.isnan(scores)).any():
+            scores[doubtful] = self._careful.score(statistics[doubtful])
+        return scores
 
     def count(self, statistics: np.ndarray, image_weights: np.ndarray) -> Counts:
         """Return the expected counts. An image with no parse adds only -inf to the likelihood."""
-        tally, log_likelihood, repeated = self._tally(0), 0.0, []
-        for rows, work, integral, scores, doubtful in self._batches(statistics, None):
-            trusted = image_weights[rows] * ~np.isin(rows, doubtful)
-            log_likelihood += trusted[trusted > 0] @ scores[: len(rows)][trusted > 0]
-            self._count_batch(work, tally, integral, scores, trusted)
-            if len(doubtful):
-                repeated.append(self._careful.count(statistics[doubtful], image_weights[doubtful]))
+        tally, unit = self._tally(0), image_weights.max() or 1.0  # keeps the surround in range
+        scores = self._fill_both(self._workspace(), tally, statistics, image_weights / unit)
+        doubtful, counted = np.isnan(scores), ~np.isnan(scores) & (image_weights > 0)
         rules = np.where(self.weights.rules > 0, tally.rules, 0) * self.weights.rules
-        rules = rules.reshape(self.grammar.rules.shape)
-        terminals = tally.statistics.reshape(self.grammar.emissions.shape)
-        counts = Counts(tally.root, rules, tally.stop, terminals, log_likelihood)
-        return sum(repeated, counts)
+        counts = Counts(
+            tally.root * unit,
+            rules.reshape(self.grammar.rules.shape) * unit,
+            tally.stop * unit,
+            tally.statistics.reshape(self.grammar.emissions.shape) * unit,
+            np.sum(image_weights[counted] * scores[counted]),
+        )
+        if doubtful.any():
+            counts += self._careful.count(statistics[doubtful], image_weights[doubtful])
+        return counts
 
     def mean_cells(self, statistics: np.ndarray) -> np.ndarray:
         """Return the posterior mean of the emitted pixel in each cell; NaN if there is no parse."""
-        n_channels = self.grammar.alphabet.n_channels
-        result, tally = np.empty((*statistics.shape[:3], n_channels)), self._tally(n_channels)
-        for rows, work, integral, scores, doubtful in self._batches(statistics, None):
+        n_channels, means = self.grammar.alphabet.n_channels, []
+        work, tally = self._workspace(), self._tally(n_channels)
+        for batch in _batches(statistics):
             tally.canvas[:] = 0
-            self._count_batch(work, tally, integral, scores, 1.0 * ~np.isin(rows, doubtful))
+            scores = self._fill_both(work, tally, batch, np.ones(len(batch)))
             canvas = tally.canvas.T.reshape(LANES, *map(len, self.lines), n_channels)
-            canvas[np.isneginf(scores)] = np.nan
-            result[rows] = canvas.cumsum(1).cumsum(2)[: len(rows), :-1, :-1]
-            if len(doubtful):
-                result[doubtful] = self._careful.mean_cells(statistics[doubtful])
-        return result
+            means.append(canvas.cumsum(1).cumsum(2)[: len(batch), :-1, :-1])
+            means[-1][np.isneginf(scores)] = np.nan
+            if (doubtful := np.isnan(scores)).any():
+                means[-1][doubtful] = self._careful.mean_cells(batch[doubtful])
+        return np.concatenate(means)
 
-    def best_trees(self, statistics: np.ndarray) -> list[Derivation]:
+    def best_trees(self, statistics: np.ndarray) -> list[ParseTree]:
         """Return each image's likeliest tree."""
-        trees = []
-        for rows, work, integral, scores, doubtful in self._batches(statistics, True):
-            for lane, row in enumerate(rows):
-                if row in doubtful:
-                    trees += self._careful.best_trees(statistics[[row]])
-                elif np.isneginf(scores[lane]):
-                    trees.append(Derivation(np.empty(0), np.empty(0), np.empty((0, 4)), -np.inf))
+        trees, work = [], self._workspace()
+        for batch in _batches(statistics):
+            for lane, score in enumerate(self._fill(True, work, batch)):
+                if np.isnan(score):
+                    trees += self._careful.best_trees(batch[[lane]])
+                elif np.isneginf(score):
+                    raise ValueError("The grammar cannot produce the image, so it has no parse.")
                 else:
                     root = int(work.roots[:, lane].argmax())
-                    if len(self.plan.parts) > 2:
-                        fill_chart(True, self.plan, self.weights, work, integral, self._part(root))
-                    trees.append(self._descend(work, lane, root, None, scores[lane]))
+                    trees.append(self._descend(work, lane, root, None, score))
         return trees
 
-    def random_trees(self, n_trees: int, rng: np.random.Generator) -> list[Derivation]:
+    def random_trees(self, n_trees: int, rng: np.random.Generator) -> Iterator[ParseTree]:
         """Draw trees that tile the image, in proportion to their probabilities."""
-        _, work, integral, scores, doubtful = next(self._batches(self.blank_statistics(), None))
-        if len(doubtful):
+        work = self._workspace()
+        (score,) = self._fill(None, work, self.blank_statistics())
+        if np.isnan(score):
             return self._careful.random_trees(n_trees, rng)
-        roots = rng.choice(len(work.roots), n_trees, p=np.exp(work.roots[:, 0] - scores[0]))
-        trees = {}
-        for root in np.unique(roots):
-            fill_chart(None, self.plan, self.weights, work, integral, self._part(root))
-            for index in np.flatnonzero(roots == root).tolist():
-                trees[index] = self._descend(work, 0, int(root), rng, np.nan)
-        return [trees[index] for index in range(n_trees)]
+        roots = rng.choice(len(work.roots), n_trees, p=np.exp(work.roots[:, 0] - score))
+        return (self._descend(work, 0, root, rng, np.nan) for root in roots.tolist())
 
     @cached_property
     def _careful(self) -> "Chart":
@@ -175,23 +149,11 @@ class Chart:
         n_pairs = int(self.plan.splits["n_pairs"].max(initial=n_states))
         return n_states, n_cuts * n_states, TILE * (n_pairs + 1)
 
-    def _batches(
-        self, statistics: np.ndarray, maximize: bool | None
-    ) -> Iterator[tuple[np.ndarray, Workspace, np.ndarray, np.ndarray, np.ndarray]]:
-        """Score each batch; yield its rows, the kernels' arrays and the rows that are in doubt."""
-        n_states, n_children, n_pairs = self._sizes
+    def _workspace(self) -> Workspace:
+        (n_states, n_children, n_pairs), size = self._sizes, self.weights.n_statistics
         n_points = len(self.lines[0]) * len(self.lines[1])
-        n_boxes = TILE * self.weights.n_statistics
-        sizes = self.plan.chart_size, n_boxes, n_children, n_children, n_pairs, TILE * n_states
-        work = Workspace(*map(empty_lanes, (*sizes, TILE, len(self.plan.roots), 1)))
-        integral, scores = empty_lanes(n_points * statistics.shape[-1]), np.empty(LANES)
-        for start in range(0, len(statistics), LANES):
-            batch = np.ascontiguousarray(statistics[start : start + LANES])
-            _integrate(batch, integral)
-            score_batch(maximize, self.plan, self.weights, work, integral, scores)
-            rows = np.arange(start, start + len(batch))
-            doubtful = rows[:0] if self.careful else rows[work.doubt[0, : len(rows)] > 0]
-            yield rows, work, integral, scores, doubtful
+        sizes = self.plan.chart_size, n_points * size, TILE * size, n_children, n_children, n_pairs
+        return Workspace._make(many_lanes(*sizes, TILE * n_states, TILE, len(self.plan.roots), 1))
 
     def _tally(self, n_colours: int) -> Tally:
         grammar, (_, n_children, n_pairs) = self.grammar, self._sizes
@@ -200,27 +162,23 @@ class Chart:
         shapes = grammar.n_states, grammar.rules.size, grammar.n_states, emissions.size
         n_points = len(self.lines[0]) * len(self.lines[1])
         sizes = n_points * n_colours, self.plan.chart_size, n_pairs, 2 * n_children
-        return Tally._make([*map(np.zeros, shapes), colours, *map(empty_lanes, sizes)])
+        return Tally._make([*map(np.zeros, shapes), colours, *many_lanes(*sizes)])
 
-    def _count_batch(
-        self,
-        work: Workspace,
-        tally: Tally,
-        integral: np.ndarray,
-        scores: np.ndarray,
-        image_weights: np.ndarray,
-    ) -> None:
-        lanes = np.zeros(LANES)
-        lanes[: len(image_weights)] = image_weights
-        lanes[np.isneginf(scores)] = 0
-        count_batch(self.plan, self.weights, work, tally, integral, scores, lanes)
+    def _fill(self, maximize: bool | None, work: Workspace, statistics: np.ndarray) -> np.ndarray:
+        scores, statistics = np.empty(len(statistics)), np.ascontiguousarray(statistics)
+        score_images(maximize, self.plan, self.weights, work, statistics, 0, len(scores), scores)
+        return scores
 
-    def _part(self, root: int) -> int:
-        return int(np.searchsorted(self.plan.parts[:, 1], root, "right")) - 1
+    def _fill_both(
+        self, work: Workspace, tally: Tally, statistics: np.ndarray, image_weights: np.ndarray
+    ) -> np.ndarray:
+        scores, statistics = np.empty(len(statistics)), np.ascontiguousarray(statistics)
+        count_images(self.plan, self.weights, work, tally, statistics, image_weights, scores)
+        return scores
 
     def _descend(
         self, work: Workspace, lane: int, root: int, rng: Any, log_probability: float
-    ) -> Derivation:
+    ) -> ParseTree:
         # Only a tree of blocks has empty regions, and it has a node for each block at most.
         most = 2 * len(self.lines[0]) * len(self.lines[1]) + len(self.plan.blocks)
         nodes = np.empty((most, 9), np.int64)
@@ -230,4 +188,15 @@ class Chart:
         kept = np.all(boxes[:, 2:] > boxes[:, :2], -1)
         renumbered = np.append(np.cumsum(kept) - 1, -1)
         parents = renumbered[nodes[kept, PARENT]]
-        return Derivation(nodes[kept, STATE], parents, boxes[kept], log_probability)
+        return ParseTree(
+            nodes[kept, STATE], parents, boxes[kept], log_probability, self.grammar.state_names
+        )
+
+
+def chart_for(grammar: "Grammar", shape: tuple[int, ...], blank: bool = False) -> Chart:
+    """Return a grammar's chart, which it keeps until another shape is asked for."""
+    chart = grammar._cache.get(("chart", blank))
+    if chart is None or chart.shape != tuple(shape[:2]):
+        # The chart holds a twin, as a cycle would keep each EM step's arrays alive.
+        chart = grammar._cache["chart", blank] = Chart(replace(grammar), shape, blank)
+    return chart

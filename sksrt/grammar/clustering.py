@@ -1,15 +1,24 @@
-"""k-means on every region of a tree, with eight images in the lanes."""
+"""k-means on every region of a tree, with sixteen images in the lanes.
+
+Points and centres are whole numbers in float32. Their products are then exact, so neither the
+order of the features nor the images' scale can tip a near tie.
+"""
 
 import numpy as np
 
 from .._jit import kernel
+from .._parallel import parallel_map
 from .matmul import matmul
-from .simd import LANES, empty_lanes, if_above, larger, load, splat, store
+from .simd import LANES, empty_lanes
 
-P = dict(lloyd=3, gap=1e-3)
+P = dict(lloyd=4, gap=60)
+_UNIT = 80 * np.pi  # irrational, so that no simple fraction lands halfway between whole numbers
+_SHARES = 13  # a prime, so that each share gets regions of all sizes
+_WIDTH = 2 * LANES
+_BATCHES = 4  # assigned together, so that their products stay in the cache
 
 
-@kernel(fastmath={"reassoc"})
+@kernel(fastmath=True)
 def _seed(
     points: np.ndarray,
     begin: int,
@@ -24,7 +33,7 @@ def _seed(
     for index in order:
         point, is_new = points[index, begin:end], True
         for other in range(n_centres):
-            centre, distance = centres[other * size :], 0.0
+            centre, distance = centres[other * size :], np.float32(0)
             for k in range(size):
                 distance += (point[k] - centre[k]) ** 2
             if distance < gap:
@@ -40,73 +49,130 @@ def _seed(
     return n_centres
 
 
-@kernel(fastmath={"reassoc"})
-def _cluster_regions(
+@kernel(fastmath=True)
+def _assign(
+    lanes: np.ndarray,
+    begin: int,
+    size: int,
+    centres: np.ndarray,
+    n_centres: int,
+    labels: np.ndarray,
+) -> None:
+    """Label each point with its nearest centre. ``labels`` has a whole number of batches."""
+    n_batches = len(labels) // _WIDTH
+    n_features, span = len(lanes) // n_batches, _BATCHES * _WIDTH
+    products, best = (
+        np.empty((n_centres * _BATCHES, _WIDTH), np.float32),
+        np.empty(span, np.float32),
+    )
+    by_centre, halves = products.reshape(n_centres, span), np.empty(n_centres, np.float32)
+    for j in range(n_centres):
+        centre, length = centres[j * size :], np.float32(0)
+        for k in range(size):
+            length += centre[k] ** 2
+        halves[j] = length / 2
+    for batch in range(0, n_batches, _BATCHES):
+        points, winners = (
+            (lanes, batch * n_features + begin, 1, n_features),
+            labels[batch * _WIDTH :],
+        )
+        matmul(
+            None,
+            (products, 0, _BATCHES, 1),
+            (centres, 0, size, 1),
+            points,
+            (n_centres, _BATCHES, size),
+        )
+        best.fill(-1e30)
+        for j in range(n_centres):
+            row, half, label = by_centre[j], halves[j], np.int32(j)
+            for k in range(len(best)):
+                closeness = row[k] - half
+                winners[k] = label if closeness > best[k] else winners[k]
+                best[k] = max(best[k], closeness)
+
+
+@kernel(fastmath=True)
+def _update(
+    points: np.ndarray,
+    begin: int,
+    end: int,
+    centres: np.ndarray,
+    n_centres: int,
+    labels: np.ndarray,
+) -> int:
+    """Drop unused labels, move each centre to its points' mean, and return how many are left."""
+    members, renamed = np.zeros(n_centres, np.int32), np.zeros(n_centres, np.int32)
+    for index in range(len(points)):
+        members[labels[index]] += 1
+    size, n_used = end - begin, 0
+    for j in range(n_centres):
+        count = members[j]
+        renamed[j], members[n_used] = n_used, count
+        n_used += count > 0
+    centres[: n_used * size].fill(0)
+    for index in range(len(points)):
+        labels[index] = renamed[labels[index]]
+        centre, point = centres[labels[index] * size :], points[index, begin:end]
+        for k in range(size):
+            centre[k] += point[k]
+    for j in range(n_used):
+        centre, share = centres[j * size :], 1 / members[j]
+        for k in range(size):
+            centre[k] = np.rint(centre[k] * share)
+    return n_used
+
+
+@kernel()
+def _cluster(
     points: np.ndarray,
     lanes: np.ndarray,
     regions: np.ndarray,
     order: np.ndarray,
+    centres: np.ndarray,
     labels: np.ndarray,
     steps: int,
     gap: float,
 ) -> None:
-    n_points, n_features = points.shape
-    n_batches, most = len(lanes) // n_features, max(regions[:, 2])
-    centres, lengths = np.empty(most * n_features), np.empty(most)
-    products, nearest = np.empty((most * n_batches, LANES)), np.empty((1, LANES))
     for region in range(len(regions)):
-        begin, end = regions[region, 0], regions[region, 1]
-        size, label = end - begin, labels[region]
-        n_centres = _seed(points, begin, end, order[region], centres, regions[region, 2], gap)
-        for remaining in range(steps, -1, -1):
-            shape = n_centres, n_batches, size
-            out, batches = (products, 0, 1, n_centres), (lanes, begin, 1, n_features)
-            matmul(None, out, (centres, 0, size, 1), batches, shape)
-            for j in range(n_centres):
-                centre, length = centres[j * size :], 0.0
-                for k in range(size):
-                    length += centre[k] ** 2
-                lengths[j] = length
-            for batch in range(n_batches):
-                best, winner = splat(-np.inf), splat(0.0)
-                for j in range(n_centres):
-                    closeness = load(products, batch * n_centres + j) - lengths[j] / 2
-                    winner = if_above(closeness, best + _TIE, j, winner)
-                    best = larger(closeness, best)
-                store(nearest, 0, winner)
-                for lane in range(min(LANES, n_points - batch * LANES)):
-                    label[batch * LANES + lane] = nearest[0, lane]
-            members, renamed = np.zeros(n_centres), np.zeros(n_centres, np.int64)
-            for index in range(n_points):
-                members[label[index]] += 1
-            n_centres = 0
-            for j in range(len(members)):
-                renamed[j] = n_centres
-                n_centres += members[j] > 0
-            centres[: n_centres * size] = 0
-            for index in range(n_points):
-                share, label[index] = 1 / members[label[index]], renamed[label[index]]
-                if remaining:
-                    centre, point = centres[label[index] * size :], points[index, begin:end]
-                    for k in range(size):
-                        centre[k] += share * point[k]
+        begin, end, most, start = regions[region]
+        n_centres = _seed(
+            points, begin, end, order[start : start + len(points)], centres, most, gap
+        )
+        for _ in range(steps + 1):
+            _assign(lanes, begin, end - begin, centres, n_centres, labels[region])
+            n_centres = _update(points, begin, end, centres, n_centres, labels[region])
 
 
-_TIE = 1e-6  # rounding must not decide between centres that are equally near
+def _cluster_share(
+    points: np.ndarray, lanes: np.ndarray, regions: np.ndarray, order: np.ndarray
+) -> np.ndarray:
+    centres = np.empty(
+        np.max(regions[:, 2] * (regions[:, 1] - regions[:, 0]), initial=0), np.float32
+    )
+    labels = np.zeros((len(regions), lanes.size // points.shape[1]), np.int32)
+    _cluster(points, lanes, regions, order, centres, labels, P["lloyd"], P["gap"])
+    return labels
 
 
 def cluster_regions(
-    points: np.ndarray, regions: np.ndarray, rng: np.random.Generator
+    points: np.ndarray, regions: np.ndarray, rng: np.random.Generator, n_jobs: int | None
 ) -> np.ndarray:
     """Label the points once for each (begin, end, most clusters) range of their features.
 
     Labels count from 0 with none unused. Points that are alike need fewer clusters.
     """
     n_points, n_features = points.shape
-    padded = np.pad(points, ((0, -n_points % LANES), (0, 0)))
-    lanes = empty_lanes(padded.size // LANES)
-    lanes.reshape(-1, n_features, LANES)[:] = padded.reshape(-1, LANES, n_features).swapaxes(1, 2)
-    order = rng.permuted(np.tile(np.arange(n_points, dtype=np.int32), (len(regions), 1)), axis=1)
+    whole = np.zeros((n_points + -n_points % (_BATCHES * _WIDTH), n_features), np.float32)
+    np.rint(points * _UNIT, out=whole[:n_points], casting="same_kind")
+    lanes = empty_lanes(whole.size // _WIDTH).view(np.float32)
+    lanes.reshape(-1, n_features, _WIDTH)[:] = whole.reshape(-1, _WIDTH, n_features).swapaxes(1, 2)
+    # Each region takes its seeds from another place in one shuffled cycle of the points.
+    order = np.tile(rng.permutation(n_points), 2)
+    regions = np.column_stack([regions, rng.integers(n_points, size=len(regions))])
+    shares = [regions[k::_SHARES].copy() for k in range(_SHARES)]
+    tasks = [(whole[:n_points], lanes, share, order) for share in shares]
     labels = np.empty((len(regions), n_points), np.int32)
-    _cluster_regions(padded[:n_points], lanes, regions, order, labels, P["lloyd"], P["gap"])
+    for k, found in enumerate(parallel_map(_cluster_share, tasks, n_jobs)):
+        labels[k::_SHARES] = found[:, :n_points]
     return labels

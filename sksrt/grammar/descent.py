@@ -31,18 +31,21 @@ def _choose_rule(
     best, choice = -np.inf, (0, 0, 0, 0)
     for index in range(block.splits[0], block.splits[1]):
         split = plan.splits[index]
-        rules = split.offset + (node[STATE] - block.first_state) * split.stride
-        n_second = plan.blocks[split.second].n_states
+        state, n_second = node[STATE] - block.first_state, plan.blocks[split.second].n_states
+        rules = split.offset + state * split.stride
         along, across = node[_ROW_SPAN + split.axis], node[_COLUMN_SPAN - split.axis]
         begin, end, layout = cuts_of(plan, split, along, across)
         for cut in range(begin, end):
             a, b = children(plan, layout, cut)
             log_scale = (chart[a, lane] + chart[b, lane]) * np.log(2.0)
-            for pair in range(split.n_pairs):
-                k, m = (pair, pair) if split.paired else (pair // n_second, pair % n_second)
-                weight = (
-                    weights.rules[rules + pair] * chart[a + 1 + k, lane] * chart[b + 1 + m, lane]
-                )
+            for rule in range(rules, rules + (split.n_listed or split.n_pairs)):
+                if not split.n_listed:
+                    k, m = divmod(rule - rules, n_second)
+                elif plan.listed[rule, 0] == state:
+                    k = m = np.int64(plan.listed[rule, 1])
+                else:
+                    continue
+                weight = weights.rules[rule] * chart[a + 1 + k, lane] * chart[b + 1 + m, lane]
                 if weight > 0:
                     score = np.log(weight) + log_scale + _noise(rng)
                     if score > best:

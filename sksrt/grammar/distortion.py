@@ -4,7 +4,7 @@ import numpy as np
 
 from .._jit import kernel
 
-P = dict(amt=0.08, sh=0.15, shift=0.05, ela=0.017, rot=0.08, thick=0.0)
+P = dict(amt=0.08, sh=0.17, shift=0.065, ela=0.02, rot=0.13)
 _N_WAVES = 4
 
 
@@ -39,12 +39,12 @@ def _resample(
 
 
 def distort(
-    images: np.ndarray, strength: float, background: float, smooth: bool, rng: np.random.Generator
+    images: np.ndarray, strength: float, background: float, is_noisy: bool, rng: np.random.Generator
 ) -> np.ndarray:
     """Shift, scale, turn, slant and bend each float image at random.
 
-    ``background`` lies beyond the border, or NaN repeats the border. Without ``smooth``, pixels
-    are moved whole, which keeps their noise as it is.
+    ``background`` lies beyond the border, or NaN repeats the border. The pixels of noisy
+    images are moved whole, which keeps their noise as it is.
     """
     n_images, height, width = images.shape[:3]
     bases = []
@@ -64,5 +64,5 @@ def distort(
     terms *= strength * np.array([height, width])[:, None, None]
     positions = bases[0].T @ terms @ bases[1] + np.indices((height, width))
     out = np.empty_like(images)
-    _resample(images, positions, background, smooth, out)
+    _resample(images, positions, background, not is_noisy, out)
     return out

@@ -10,6 +10,8 @@ import numpy as np
 
 from .._jit import kernel
 from .alphabets import Alphabet, normalize
+from .matmul import helper
+from .simd import LANES, Lanes, if_above, lane_sum, larger, load, splat, sqrt, store
 from .storage import stored_as
 from .structure import Grid
 
@@ -17,101 +19,132 @@ N_DIRECTIONS = 8
 _SHAPE = N_DIRECTIONS + 1  # the directions, and no edge
 
 
+@helper
+def _clip(value: Lanes) -> Lanes:
+    return if_above(value, 1.0, 1.0, larger(value, 0.0))
+
+
+@helper
+def _is_observed(value: Lanes) -> Lanes:
+    return if_above(value, -np.inf, 1.0, 0.0)
+
+
 @kernel()
-def _fill_holes(plane: np.ndarray, scratch: np.ndarray) -> None:
+def _fill_holes(plane: np.ndarray, height: int, width: int) -> None:
     """Spread known values into NaN pixels, so that a hole's rim is not taken for an edge."""
-    height, width = plane.shape
-    for _ in range(3):
-        for y in range(height):
-            for x in range(width):
-                scratch[y, x] = plane[y, x]
-        for y in range(height):
-            for x in range(width):
-                if np.isnan(scratch[y, x]):
-                    total = weight = 0.0
-                    for v in range(max(y - 1, 0), min(y + 2, height)):
-                        for u in range(max(x - 1, 0), min(x + 2, width)):
-                            if not np.isnan(scratch[v, u]):
-                                closeness = 3.0 if v == y or u == x else 1.0
-                                total += closeness * scratch[v, u]
-                                weight += closeness
-                    plane[y, x] = total / weight
-
-
-@kernel(fastmath={"contract"})
-def _gradient(
-    plane: np.ndarray, taps: np.ndarray, down: np.ndarray, right: np.ndarray, scratch: np.ndarray
-) -> None:
-    """Filter a padded plane by a smoothed derivative, ``taps[1]``, smoothing across it."""
-    height, width = down.shape
+    before = plane.copy()
     for y in range(height):
-        smooth, slope, dy, dx = scratch[0], scratch[1], down[y], right[y]
-        for x in range(plane.shape[1]):
-            smooth[x] = slope[x] = 0.0
-        for k in range(taps.shape[1]):
-            row, blur, derive = plane[y + k], taps[0, k], taps[1, k]
-            for x in range(plane.shape[1]):
-                smooth[x] += blur * row[x]
-                slope[x] += derive * row[x]
         for x in range(width):
-            dy[x] = dx[x] = 0.0
-        for k in range(taps.shape[1]):
-            smooth_from, slope_from, blur, derive = smooth[k:], slope[k:], taps[0, k], taps[1, k]
-            for x in range(width):
-                dy[x] += blur * slope_from[x]
-                dx[x] += derive * smooth_from[x]
+            total, weight = splat(0.0), splat(0.0)
+            for v in range(max(y - 1, 0), min(y + 2, height)):
+                for u in range(max(x - 1, 0), min(x + 2, width)):
+                    value, closeness = load(before, v * width + u), 3.0 if v == y or u == x else 1.0
+                    total += if_above(value, -np.inf, value * closeness, 0.0)
+                    weight += _is_observed(value) * closeness
+            own = load(before, y * width + x)
+            store(plane, y * width + x, if_above(own, -np.inf, own, total / weight))
+
+
+@kernel()
+def _grey_plane(
+    pixels: np.ndarray, shape: tuple[int, int, int], margin: int, background: float
+) -> np.ndarray:
+    """Return the mean over channels, padded by a margin, with the rims of its holes filled."""
+    height, width, n_channels = shape
+    padded_height, padded_width = height + 2 * margin, width + 2 * margin
+    plane, n_holes = np.empty((padded_height * padded_width, LANES)), splat(0.0)
+    for y in range(-margin, height + margin):
+        for x in range(-margin, width + margin):
+            v, u = min(max(y, 0), height - 1), min(max(x, 0), width - 1)
+            grey = splat(background)
+            if (v == y and u == x) or np.isnan(background):
+                grey = splat(0.0)
+                for c in range(n_channels):
+                    grey += load(pixels, (v * width + u) * n_channels + c) * (1 / n_channels)
+            n_holes += 1.0 - _is_observed(grey)
+            store(plane, (y + margin) * padded_width + x + margin, grey)
+    for _ in range(margin if lane_sum(n_holes) else 0):
+        _fill_holes(plane, padded_height, padded_width)
+    return plane
+
+
+@helper
+def _count_directions(dy: Lanes, dx: Lanes, contrast: float, seen: Lanes, out: np.ndarray) -> None:
+    """Write a gradient as a sum of its nearest axis and its nearest diagonal, and the rest as flat."""
+    down, up, right, left = (
+        larger(dy, 0.0),
+        larger(0.0 - dy, 0.0),
+        larger(dx, 0.0),
+        larger(0.0 - dx, 0.0),
+    )
+    tall, wide = down + up, right + left
+    diagonal = if_above(tall, wide, wide, tall) * np.sqrt(2.0)
+    strength = _clip(sqrt(tall * tall + wide * wide) * (1 / contrast))
+    scale = seen * strength / larger(diagonal + larger(tall - wide, wide - tall), 1e-300)
+    for k, along, across in (0, down, wide), (1, up, wide), (2, right, tall), (3, left, tall):
+        store(out, k, larger(along - across, 0.0) * scale)
+    for k, a, b in (4, down, right), (5, down, left), (6, up, right), (7, up, left):
+        store(out, k, if_above(a, b, b, a) * np.sqrt(2.0) * scale)
+    store(out, N_DIRECTIONS, seen * (1.0 - strength))
+
+
+@helper
+def _share(source: np.ndarray, size: int, place: float, out: np.ndarray) -> None:
+    """Add ``size`` rows to the two runs of ``out`` on either side of a fractional place."""
+    at, after = int(place) * size, place - int(place)
+    for k in range(size):
+        store(out, at + k, load(out, at + k) + load(source, k) * (1 - after))
+        store(out, at + size + k, load(out, at + size + k) + load(source, k) * after)
 
 
 @kernel()
 def _count(
     images: np.ndarray,
+    levels: tuple[float, float, float, float],
     taps: np.ndarray,
-    background: float,
-    contrast: float,
-    row_cell: np.ndarray,
-    column_cell: np.ndarray,
+    row_places: np.ndarray,
+    column_places: np.ndarray,
+    weights: np.ndarray,
     out: np.ndarray,
 ) -> None:
+    """Sum the pixels' counts into cells, eight images at a time."""
     n_images, height, width, n_channels = images.shape
-    margin = taps.shape[1] // 2
-    plane = np.empty((height + 2 * margin, width + 2 * margin))
-    scratch = np.empty(plane.shape)
-    down, right = np.empty((height, width)), np.empty((height, width))
-    for n in range(n_images):
-        has_holes = False
-        for y in range(-margin, height + margin):
-            for x in range(-margin, width + margin):
-                v, u = min(max(y, 0), height - 1), min(max(x, 0), width - 1)
-                grey = 0.0
-                for c in range(n_channels):
-                    grey += images[n, v, u, c]
-                has_holes |= np.isnan(grey)
-                is_known = (v == y and u == x) or np.isnan(background)
-                plane[y + margin, x + margin] = grey / n_channels if is_known else background
-        if has_holes:
-            _fill_holes(plane, scratch)
-        _gradient(plane, taps, down, right, scratch)
+    (low, high, background, contrast), (_, n_rows, n_columns, size) = levels, out.shape
+    n_taps, padded_width = taps.shape[1], width + taps.shape[1] - 1
+    values, sums = images.reshape(n_images, -1), out.reshape(n_images, -1)
+    pixels, filtered = np.zeros((values.shape[1], LANES)), np.empty((2 * padded_width, LANES))
+    counts, line = np.empty((size, LANES)), np.empty(((n_columns + 1) * size, LANES))
+    cells = np.empty(((n_rows + 1) * n_columns * size, LANES))
+    for first in range(0, n_images, LANES):
+        for lane in range(min(LANES, n_images - first)):
+            for k in range(len(pixels)):
+                pixels[k, lane] = (values[first + lane, k] - low) / (high - low)
+        plane = _grey_plane(pixels, (height, width, n_channels), n_taps // 2, background)
+        cells.fill(0)
         for y in range(height):
+            for x in range(2 * padded_width):  # smoothed down the columns, then differentiated
+                total = splat(0.0)
+                for k in range(n_taps):
+                    total += load(plane, (y + k) * padded_width + x // 2) * taps[x % 2, k]
+                store(filtered, x, total)
+            line.fill(0)
             for x in range(width):
-                cell, dy, dx = out[n, row_cell[y], column_cell[x]], down[y, x], right[y, x]
-                size = np.sqrt(dy * dy + dx * dx)
+                dy, dx, seen = splat(0.0), splat(0.0), splat(1.0)
+                for k in range(n_taps):
+                    dy += load(filtered, 2 * (x + k) + 1) * taps[0, k]
+                    dx += load(filtered, 2 * (x + k)) * taps[1, k]
                 for c in range(n_channels):
-                    value = images[n, y, x, c]
-                    if np.isnan(value):
-                        size = np.nan
-                    else:
-                        cell[_SHAPE + 2 * c] += min(max(value, 0.0), 1.0)
-                        cell[_SHAPE + 2 * c + 1] += 1 - min(max(value, 0.0), 1.0)
-                if np.isnan(size):
-                    continue
-                strength = min(size / contrast, 1.0)
-                cell[N_DIRECTIONS] += 1 - strength
-                if size > 0:
-                    # The gradient is a sum of its nearest axis and its nearest diagonal.
-                    diagonal, axial = np.sqrt(2.0) * min(abs(dy), abs(dx)), abs(abs(dy) - abs(dx))
-                    scale = strength / (diagonal + axial)
-                    cell[4 + 2 * (dy > 0) + (dx > 0)] += diagonal * scale
-                    cell[int(dy > 0) if abs(dy) > abs(dx) else 2 + (dx > 0)] += axial * scale
+                    value = load(pixels, (y * width + x) * n_channels + c)
+                    store(counts, _SHAPE + 2 * c, _clip(value))
+                    store(counts, _SHAPE + 2 * c + 1, _is_observed(value) - _clip(value))
+                    seen = seen * _is_observed(value)
+                _count_directions(dy, dx, contrast, seen, counts)
+                _share(counts, size, column_places[x], line)
+            _share(line, n_columns * size, row_places[y], cells)
+        for lane in range(min(LANES, n_images - first)):
+            for cell in range(0, sums.shape[1], size):
+                for k in range(size):
+                    sums[first + lane, cell + k] = cells[cell + k, lane] * weights[k]
 
 
 @stored_as("edges")
@@ -151,15 +184,18 @@ class Edges(Alphabet):
         )
 
     def cell_statistics(self, images: np.ndarray, grid: Grid) -> np.ndarray:
-        """Return the counts in each cell."""
+        """Return the counts in each cell. A pixel is shared between the nearest cells' centres."""
         reach = round(2 * self.blur)
         bell = normalize(np.exp(-0.5 * (np.arange(-reach, reach + 1) / max(self.blur, 0.1)) ** 2))
         taps = np.array([np.convolve(bell, [0.25, 0.5, 0.25]), np.convolve(bell, [-1, 0, 1])])
-        cells = [np.repeat(np.arange(len(lines) - 1), np.diff(lines)) for lines in grid]
-        out = np.zeros((len(images), len(grid[0]) - 1, len(grid[1]) - 1, len(self._weights)))
-        scaled = (images - self.low) / (self.high - self.low)
-        _count(scaled, taps, self.background, self.contrast, *cells, out)
-        out *= self._weights
+        centres = [(lines[1:] + lines[:-1] - 1) / 2 for lines in grid]
+        places = [
+            np.interp(np.arange(n), c, np.arange(len(c)))
+            for n, c in zip(images.shape[1:], centres, strict=False)
+        ]
+        out = np.empty((len(images), *map(len, centres), len(self._weights)))
+        levels = tuple(map(float, (self.low, self.high, self.background, self.contrast)))
+        _count(np.require(images, float, "CW"), levels, taps, *places, self._weights, out)
         return out
 
     @property
@@ -184,11 +220,11 @@ class Edges(Alphabet):
 
     def embed(self, emissions: np.ndarray) -> np.ndarray:
         """Return the weighted frequencies."""
-        return (emissions / (self.edge_weight + self.tone_weight)) ** P["pw"]
+        return emissions / (self.edge_weight + self.tone_weight)
 
     def mean(self, emissions: np.ndarray) -> np.ndarray:
         """Return each emission's mean tone."""
         return self.low + (self.high - self.low) * emissions[:, _SHAPE::2] / self.tone_weight
 
 
-P = dict(pw=1.0)
+P = dict()

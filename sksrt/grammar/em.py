@@ -9,18 +9,15 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from scipy.optimize import minimize
 from scipy.special import xlogy
 
 from .._parallel import sent_once
-from .alphabets import Categorical, normalize
 from .counts import Counts
-from .model import Grammar, total_counts
+from .inference import chunks_for, finite_log_partition, total_counts
+from .maximization import maximize
+from .model import Grammar
 from .storage import stored_as
 
-# What was possible stays possible, and stays within the range of the fast kernels.
-_LEAST_PROBABILITY = 1e-30
-_SEARCH_STEPS = 15
 _STEP_DECAY = 0.8
 
 
@@ -54,13 +51,13 @@ def run_em(
 ) -> Fit:
     """Improve a grammar until a step gains less than ``tol`` a pixel, or ``on_step`` says stop."""
     grammar, prior, shape = start.grammar, start.prior, images.shape[1:3]
-    pixels, chunk_weights = zip(*grammar.chunks(images, weights), strict=True)
+    pixels, chunk_weights = zip(*chunks_for(grammar, images, weights), strict=True)
     chunks, total = list(zip(sent_once(pixels, n_jobs), chunk_weights, strict=True)), weights.sum()
     peak = _peak_log_prior(grammar, prior)
 
     def expect(grammar: Grammar) -> tuple[Counts, float, float]:
         counts = total_counts(grammar, chunks, shape, n_jobs)
-        offset = grammar.log_partition(shape) if normalized else 0
+        offset = finite_log_partition(grammar, shape) if normalized else 0
         likelihood = counts.log_likelihood / total - offset
         return counts, likelihood, likelihood + (_log_prior(grammar, prior) - peak) / total
 
@@ -84,7 +81,7 @@ def stepwise_em(
     """Blend a new batch's counts into the earlier ones, and take one M-step."""
     assert fit.counts is not None
     grammar, shape = fit.grammar, images.shape[1:3]
-    batch = total_counts(grammar, grammar.chunks(images, weights), shape, n_jobs)
+    batch = total_counts(grammar, chunks_for(grammar, images, weights), shape, n_jobs)
     old, new = float(fit.counts.root.sum()), weights.sum()
     # More than the batch's share, since earlier counts were taken under worse grammars.
     rate = (new / (old + new)) ** _STEP_DECAY
@@ -102,7 +99,7 @@ def _peak_log_prior(grammar: Grammar, prior: Counts) -> float:
 
 
 def _log_prior(grammar: Grammar, prior: Counts) -> float:
-    rules = np.sum(prior.rules * np.log(np.maximum(grammar.rules, _LEAST_PROBABILITY)))
+    rules = np.sum(prior.rules * np.log(np.maximum(grammar.rules, np.finfo(float).tiny)))
     return float(rules) + _log_terminal_prior(grammar, grammar.emissions, prior)
 
 
@@ -112,95 +109,3 @@ def _log_terminal_prior(grammar: Grammar, emissions: np.ndarray, prior: Counts) 
             prior.terminals * np.where(prior.terminals != 0, grammar.alphabet.slopes(emissions), 0)
         )
     )
-
-
-def maximize(grammar: Grammar, counts: Counts, shape: tuple[int, ...] | None) -> Grammar:
-    """Take the M-step, for the model normalised over ``shape`` if one is given."""
-    choices = _Choices(grammar)
-    observed = choices.gather(counts, grammar)
-    if shape is None or grammar.structure.has_one_geometry:
-        return choices.apply(choices.share_out(observed), counts)
-    return choices.apply(_search(choices, observed / counts.root.sum(), shape), counts)
-
-
-class _Choices:
-    """A grammar's roots, rules and stops as one vector, in groups that each share a budget."""
-
-    def __init__(self, grammar: Grammar) -> None:
-        self.grammar, states = grammar, np.arange(grammar.n_states)
-        fixed_rules, self.fixed_emissions = grammar.fixed_masks()
-        # A stop has a fixed part where terminal productions are fixed. The rest is the choice.
-        self.fixed_stop = np.zeros(grammar.n_states)
-        if grammar.fixed:
-            self.fixed_stop = np.sum(grammar.terminals * self.fixed_emissions, 1)
-        free_stop = grammar.stop - self.fixed_stop
-        free_stop[free_stop < 1e-12 * grammar.stop] = 0
-        self.values = np.concatenate([grammar.root, grammar.rules.ravel(), free_stop])
-        self.bounds = [grammar.n_states, grammar.n_states + grammar.rules.size]
-        groups = [np.zeros_like(states), grammar.structure.rule_parents + 1, states + 1]
-        self.free = self.values > 0
-        self.free[slice(*self.bounds)] &= ~fixed_rules
-        self.group = np.concatenate(groups)[self.free]
-        self.budget = self.group_sum(self.values[self.free])
-
-    def group_sum(self, values: np.ndarray) -> np.ndarray:
-        return np.bincount(self.group, values)[self.group]
-
-    def gather(self, counts: Counts, grammar: Grammar) -> np.ndarray:
-        """Return the free choices' counts, which were taken under ``grammar``."""
-        stop = counts.stop
-        if grammar.fixed:
-            # Unobserved pixels divide as the emission does.
-            unobserved = np.maximum(stop - counts.terminals.sum(1), 0)
-            terminals = counts.terminals + unobserved[:, None] * grammar.emissions
-            stop = stop * np.sum(normalize(terminals) * ~self.fixed_emissions, 1)
-        return np.concatenate([counts.root, counts.rules.ravel(), stop])[self.free]
-
-    def share_out(self, counts: np.ndarray) -> np.ndarray:
-        """Divide each group's budget by its counts. A group that was never used stays as it is."""
-        counts = np.where(self.group_sum(counts) > 0, counts, self.values[self.free])
-        return np.maximum(self.budget * counts / self.group_sum(counts), _LEAST_PROBABILITY)
-
-    def apply(self, probabilities: np.ndarray, counts: Counts | None = None) -> Grammar:
-        """Return the grammar with these free choices, and emissions estimated from ``counts``."""
-        grammar, values = self.grammar, self.values.copy()
-        values[self.free] = probabilities
-        root, rules, free_stop = np.split(values, self.bounds)
-        stop, emissions = free_stop + self.fixed_stop, grammar.emissions
-        if counts is not None:
-            emissions = _estimate_emissions(grammar, counts.terminals)
-        if grammar.fixed:
-            terminals = normalize(emissions * ~self.fixed_emissions) * free_stop[:, None]
-            emissions = normalize(np.where(self.fixed_emissions, grammar.terminals, terminals))
-        rules = rules.reshape(grammar.rules.shape)
-        return replace(grammar, root=root, rules=rules, stop=stop, emissions=emissions)
-
-
-def _estimate_emissions(grammar: Grammar, statistics: np.ndarray) -> np.ndarray:
-    # A trace of the old emission keeps one that was never used, and outweighs rounding errors.
-    emissions = grammar.alphabet.estimate(statistics + 1e-10 * grammar.emissions)
-    if isinstance(grammar.alphabet, Categorical):
-        return np.where(grammar.emissions > 0, np.maximum(emissions, _LEAST_PROBABILITY), 0)
-    return emissions
-
-
-def _search(choices: _Choices, observed: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
-    """Raise ``Σ count log θ - log Z(θ)``, whose gradient is observed less expected counts."""
-    start = np.log(choices.values[choices.free])
-    step = (observed + 1e-3) ** -0.5  # evens out the curvature
-
-    def probabilities_at(point: np.ndarray) -> np.ndarray:
-        return choices.share_out(np.exp(np.clip(start + step * point, -300, 300)))
-
-    def loss(point: np.ndarray) -> tuple[float, np.ndarray]:
-        probabilities = probabilities_at(point)
-        grammar = choices.apply(probabilities)
-        chart = grammar.chart(shape, blank=True)
-        expected = chart.count(chart.blank_statistics(), np.ones(1))
-        excess = choices.gather(expected, grammar) - observed
-        gradient = excess - probabilities / choices.budget * choices.group_sum(excess)
-        return expected.log_likelihood - observed @ np.log(probabilities), gradient * step
-
-    origin = np.zeros(len(start))
-    found = minimize(loss, origin, jac=True, method="L-BFGS-B", options={"maxiter": _SEARCH_STEPS})
-    return probabilities_at(found.x if found.fun <= loss(origin)[0] else origin)

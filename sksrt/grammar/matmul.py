@@ -75,7 +75,7 @@ def _tiled_product(height: int, width: int) -> Any:
                         for target, result in zip(targets, results, strict=True)
                     ]
                 for target, result in zip(targets, results, strict=True):
-                    builder.store(result, target, align=8)
+                    builder.store(result, target, align=4)
 
         return types.none(maximize, out, a, b, shape), generate
 

@@ -1,28 +1,36 @@
 """The spatial random tree grammar."""
 
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
-from functools import reduce
-from operator import add
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._images import as_batch, as_float, as_image, as_weights
-from .._parallel import chunk_slices, parallel_map
+from .._images import as_batch, as_image, as_weights
 from .._state import stamped, unstamped
 from .alphabets import Alphabet, Categorical, normalize
-from .chart import Chart
+from .chart import chart_for
 from .counts import Counts
+from .inference import (
+    chunks_for,
+    finite_log_partition,
+    impute_all,
+    log_likelihoods,
+    parse_all,
+    total_counts,
+)
 from .parse_tree import ParseTree
-from .productions import CUT_SIGNS, Sizes, Window, compile_productions, read_production
-from .simd import LANES
+from .productions import (
+    Sizes,
+    Window,
+    compile_productions,
+    fixed_masks,
+    names_of,
+    write_productions,
+)
 from .storage import field_values, from_plain, to_plain
 from .structure import Structure
-
-_CHUNK_BYTES = 2**24
-_CHUNK_IMAGES = 256
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -192,17 +200,7 @@ class Grammar:
         dict of str to float
             Terminal productions are included if the terminals are single symbols.
         """
-        names, rules = self._names(), self.rules.ravel()
-        listed = {
-            f"{names[j]} -> {names[k]} {CUT_SIGNS[axis]} {names[m]}": float(probability)
-            for (j, axis, k, m), probability in zip(self.structure.rule_table(), rules, strict=True)
-            if probability > 0
-        }
-        symbols, terminals = getattr(self.alphabet, "values", ()), self.terminals
-        if len(symbols) == terminals.shape[1]:
-            for j, u in np.argwhere(terminals > 0):
-                listed[f"{names[j]} -> {symbols[u]:g}"] = float(terminals[j, u])
-        return listed
+        return write_productions(self)
 
     def log_likelihood(
         self, images: ArrayLike, normalize: bool = True, *, n_jobs: int | None = None
@@ -240,7 +238,7 @@ class Grammar:
         """
         key = "partition", *shape[:2]
         if key not in self._cache:
-            chart = self.chart(shape, blank=True)
+            chart = chart_for(self, shape, blank=True)
             self._cache[key] = float(chart.score(chart.blank_statistics())[0])
         return self._cache[key]
 
@@ -269,7 +267,7 @@ class Grammar:
         """
         batch = as_batch(images)
         weights = as_weights(sample_weight, len(batch))
-        return total_counts(self, self.chunks(batch, weights), batch.shape[1:], n_jobs)
+        return total_counts(self, chunks_for(self, batch, weights), batch.shape[1:], n_jobs)
 
     def parse(self, image: ArrayLike, normalize: bool = True) -> ParseTree:
         """Return the likeliest tree of one image.
@@ -302,8 +300,7 @@ class Grammar:
         ndarray
             Floats, shaped like ``images``.
         """
-        filled = self._map(_impute_chunk, as_batch(images), n_jobs)
-        return np.concatenate(list(filled)).reshape(np.shape(images))
+        return impute_all(self, as_batch(images), n_jobs).reshape(np.shape(images))
 
     def sample(
         self,
@@ -332,85 +329,28 @@ class Grammar:
         """
         if len(shape) != 2 or min(*shape, n_samples) < 1:
             raise ValueError(f"Cannot draw {n_samples} images of height and width {shape}.")
-        self.require_shape(shape)
+        finite_log_partition(self, shape)
         rng = np.random.default_rng(random_state)
         images = []
-        for tree in self.chart(shape, blank=True).random_trees(n_samples, rng):
-            emissions = self.emissions[self.structure.emission_of[ParseTree(*tree).labels.ravel()]]
+        for tree in chart_for(self, shape, blank=True).random_trees(n_samples, rng):
+            emissions = self.emissions[self.structure.emission_of[tree.labels.ravel()]]
             pixels = self.alphabet.mean(emissions) if mean else self.alphabet.sample(emissions, rng)
             images.append(pixels.reshape(*shape, -1))
         return np.stack(images)[..., 0] if self.alphabet.n_channels == 1 else np.stack(images)
-
-    # What follows serves the rest of the package.
-
-    def chart(self, shape: tuple[int, ...], blank: bool = False) -> Chart:
-        """Return the kernels' view of the grammar. :meta private:."""
-        chart = self._cache.get(("chart", blank))
-        if chart is None or chart.shape != tuple(shape[:2]):
-            # The chart holds a twin, as a cycle would keep each EM step's arrays alive.
-            chart = self._cache["chart", blank] = Chart(replace(self), shape, blank)
-        return chart
-
-    def cell_statistics(self, pixels: np.ndarray) -> np.ndarray:
-        """Return float images' statistics, summed over the grid's cells. :meta private:."""
-        if pixels.shape[-1] != self.alphabet.n_channels:
-            raise ValueError(
-                f"The images have {pixels.shape[-1]} channels, but the grammar's terminals have "
-                f"{self.alphabet.n_channels}."
-            )
-        return self.alphabet.cell_statistics(pixels, self.structure.lines(pixels.shape[1:]))
-
-    def chunks(self, images: np.ndarray, *aligned: np.ndarray) -> list[tuple[np.ndarray, ...]]:
-        """Cut a batch, and arrays aligned with it, into pieces of work. :meta private:."""
-        image_bytes = 8 * images.shape[1] * images.shape[2] * self.emissions.shape[1]
-        slices = chunk_slices(len(images), min(_CHUNK_IMAGES, _CHUNK_BYTES // image_bytes), LANES)
-        return [tuple(array[rows] for array in (images, *aligned)) for rows in slices]
-
-    def require_shape(self, shape: tuple[int, ...]) -> float:
-        """Return the log partition, or raise if no image has this shape. :meta private:."""
-        if np.isneginf(log_partition := self.log_partition(shape)):
-            raise ValueError(f"The grammar cannot produce any image of shape {tuple(shape[:2])}.")
-        return log_partition
-
-    def fixed_masks(self) -> tuple[np.ndarray, np.ndarray]:
-        """Mark the fixed entries of the flat ``rules`` and of ``emissions``. :meta private:."""
-        rules, emissions = np.zeros(self.rules.size, bool), np.zeros(self.emissions.shape, bool)
-        if not self.fixed:
-            return rules, emissions
-        names, table = np.array(self._names()), self.structure.rule_table()
-        for text in self.fixed:
-            parent, *rest = read_production(text)
-            if len(rest) == 1:
-                marks = np.outer(names == parent, getattr(self.alphabet, "values", ()) == rest[0])
-                emissions |= marks
-            else:
-                states = (names[table[:, [0, 2, 3]]] == [parent, *rest[1:]]).all(1)
-                marks = states & (table[:, 1] == rest[0])
-                rules |= marks
-            if not marks.any():
-                raise ValueError(f"The fixed production {text!r} is not in the grammar.")
-        return rules, emissions
-
-    def _map(
-        self, work: Callable[..., Any], images: np.ndarray, n_jobs: int | None
-    ) -> Iterator[Any]:
-        self.chart(images.shape[1:])  # built, or refused, once rather than in every thread
-        return parallel_map(work, [(self, *chunk) for chunk in self.chunks(images)], n_jobs)
-
-    def _names(self) -> Sequence[str]:
-        return self.state_names or [str(state) for state in range(self.n_states)]
 
     def _checked(self, fixed: Collection[str]) -> "Grammar":
         _check_probabilities(self.root)
         _check_probabilities(self.rules)
         parents = self.structure.rule_parents
         totals = np.bincount(parents, self.rules.ravel(), self.n_states) + self.stop
-        labels = [f"productions of state {name}" for name in self._names()] + ["root probabilities"]
+        labels = [f"productions of state {name}" for name in names_of(self)] + [
+            "root probabilities"
+        ]
         for label, total in zip(labels, [*totals, self.root.sum()], strict=True):
             if abs(total - 1) > 1e-5:
                 raise ValueError(f"The {label} sum to {total:g}, not to 1.")
         grammar = replace(self, fixed=tuple(fixed))
-        grammar.fixed_masks()
+        fixed_masks(grammar)
         return grammar
 
     def __repr__(self) -> str:
@@ -427,77 +367,3 @@ class Grammar:
 def _check_probabilities(values: np.ndarray) -> None:
     if not np.all((values >= 0) & np.isfinite(values)):
         raise ValueError("Probabilities must be finite and not negative.")
-
-
-def log_likelihoods(
-    grammars: Sequence[Grammar],
-    images: np.ndarray,
-    normalize: bool,
-    n_jobs: int | None,
-    progress: str | None = None,
-) -> np.ndarray:
-    """Score images, one column a grammar. The grammars share their alphabet and grid."""
-    shape = images.shape[1:]
-    for grammar in grammars:
-        grammar.chart(shape)
-    offsets = np.array([grammar.require_shape(shape) if normalize else 0 for grammar in grammars])
-    tasks = [(grammars, *chunk) for chunk in grammars[0].chunks(images)]
-    return np.concatenate(list(parallel_map(_score_chunk, tasks, n_jobs, progress))) - offsets
-
-
-def _score_chunk(grammars: Sequence[Grammar], images: np.ndarray) -> np.ndarray:
-    pixels = as_float(images)
-    statistics = grammars[0].cell_statistics(pixels)
-    scores = [grammar.chart(pixels.shape[1:]).score(statistics) for grammar in grammars]
-    return np.stack(scores, -1) + grammars[0].alphabet.log_base(pixels)[:, None]
-
-
-def total_counts(
-    grammar: Grammar, chunks: Sequence[tuple[Any, ...]], shape: tuple[int, ...], n_jobs: int | None
-) -> Counts:
-    """Sum the expected counts of (images, weights) chunks, in order."""
-    grammar.chart(shape)
-    counts = reduce(add, parallel_map(_count_chunk, [(grammar, *c) for c in chunks], n_jobs))
-    if np.isneginf(counts.log_likelihood):
-        raise ValueError(
-            "The grammar cannot produce some of the images. Its log_likelihood is -inf for those."
-        )
-    return counts
-
-
-def _count_chunk(grammar: Grammar, images: np.ndarray, weights: np.ndarray) -> Counts:
-    pixels = as_float(images)
-    counts = grammar.chart(pixels.shape[1:]).count(grammar.cell_statistics(pixels), weights)
-    base = weights @ grammar.alphabet.log_base(pixels)
-    return replace(counts, log_likelihood=float(counts.log_likelihood + base))
-
-
-def parse_all(
-    grammar: Grammar, images: np.ndarray, normalize: bool = True, n_jobs: int | None = None
-) -> list[ParseTree]:
-    """Return the likeliest tree of each image."""
-    trees = [tree for chunk in grammar._map(_parse_chunk, images, n_jobs) for tree in chunk]
-    offset = grammar.log_partition(images.shape[1:]) if normalize else 0
-    return [replace(tree, log_probability=tree.log_probability - offset) for tree in trees]
-
-
-def _parse_chunk(grammar: Grammar, images: np.ndarray) -> list[ParseTree]:
-    pixels = as_float(images)
-    trees = grammar.chart(pixels.shape[1:]).best_trees(grammar.cell_statistics(pixels))
-    if any(np.isneginf(tree.log_probability) for tree in trees):
-        raise ValueError("The grammar cannot produce the image, so it has no parse.")
-    return [
-        ParseTree(*tree[:3], float(tree.log_probability + base), grammar.state_names)
-        for tree, base in zip(trees, grammar.alphabet.log_base(pixels), strict=True)
-    ]
-
-
-def _impute_chunk(grammar: Grammar, images: np.ndarray) -> np.ndarray:
-    pixels = as_float(images)
-    chart = grammar.chart(pixels.shape[1:])
-    means = chart.mean_cells(grammar.cell_statistics(pixels))
-    if np.isnan(means).any():
-        raise ValueError("The grammar cannot produce the observed pixels of some of the images.")
-    for axis, lines in enumerate(chart.lines, 1):
-        means = np.repeat(means, np.diff(lines), axis)
-    return np.where(np.isnan(pixels), means, pixels)

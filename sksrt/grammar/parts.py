@@ -7,43 +7,66 @@ the states of its two halves, and a rule picks a region's prototype given its pa
 import numpy as np
 
 from .._jit import kernel
-from .alphabets import Alphabet
 from .clustering import cluster_regions
 from .counts import Counts
+from .edges import Edges
 from .em import Fit
 from .model import Grammar
-from .structure import Grid
+from .recipe import Recipe
+from .structure import starts
 from .trees import AXIS, FIRST, LEFT, TOP, balanced_tree, fixed_extents, tree_structure
 
-P = dict(rule=0.01, term=0.0, eps=0.05, j0=24, jp=1.0)
+P = dict(rule=0.2, wild=0.2, term=0.1, eps=0.05, epsD=0.005, j0=0.3)
 
 
 @kernel()
-def _count_labels(
+def _list_rules(
     tree: np.ndarray,
     states: np.ndarray,
     sizes: np.ndarray,
-    cells: np.ndarray,
-    pairs: np.ndarray,
-    statistics: np.ndarray,
-) -> None:
-    """Count each node's state with its children's, and sum each leaf state's statistics."""
-    n_pairs = n_emissions = 0
+    n_originals: int,
+    rules: np.ndarray,
+) -> np.ndarray:
+    """Write each rule's parent, child, and uses in originals and copies; count them by node."""
+    n_rules, end = np.zeros(len(tree), np.int64), 0
     for node in range(len(tree)):
-        child, top, left = tree[node, FIRST], tree[node, TOP], tree[node, LEFT]
-        for image in range(len(cells)):
-            state = states[node, image]
-            if child >= 0:
-                pairs[n_pairs + state * sizes[child] + states[child, image]] += 1
-            else:
-                for k in range(cells.shape[3]):
-                    statistics[n_emissions + state, k] += cells[image, top, left, k]
-        n_pairs += sizes[node] * sizes[child] if child >= 0 else 0
-        n_emissions += 0 if child >= 0 else sizes[node]
+        child = tree[node, FIRST]
+        if child < 0:
+            continue
+        n_parents, n_children = sizes[node], sizes[child]
+        uses = np.zeros((n_parents, n_children, 2), np.int32)
+        for image in range(states.shape[1]):
+            uses[states[node, image], states[child, image], int(image >= n_originals)] += 1
+        # By diagonals, so that consecutive rules do not wait on each other's sums in the kernels.
+        for diagonal in range(1 - n_parents, n_children):
+            for j in range(max(0, -diagonal), min(n_parents, n_children - diagonal)):
+                k = j + diagonal
+                is_wild = k == n_children - 1 or j == n_parents - 1
+                if is_wild or uses[j, k, 0] or uses[j, k, 1]:
+                    rules[end, 0], rules[end, 1] = j, k
+                    rules[end, 2], rules[end, 3] = uses[j, k, 0], uses[j, k, 1]
+                    end += 1
+                    n_rules[node] += 1
+    return n_rules
+
+
+@kernel()
+def _sum_by_state(
+    leaves: np.ndarray, states: np.ndarray, first: np.ndarray, cells: np.ndarray, out: np.ndarray
+) -> None:
+    for image in range(len(cells)):
+        for leaf in range(len(leaves)):
+            for k in range(cells.shape[3]):
+                value = cells[image, leaves[leaf, TOP], leaves[leaf, LEFT], k]
+                out[first[leaf] + states[image, leaf], k] += value
 
 
 def _label_regions(
-    tree: np.ndarray, points: np.ndarray, n_states: int, rng: np.random.Generator
+    tree: np.ndarray,
+    points: np.ndarray,
+    n_states: int,
+    rng: np.random.Generator,
+    n_jobs: int | None,
 ) -> np.ndarray:
     """Return each node's state in each image: the cluster of its parent's region."""
     is_leaf = tree[:, AXIS] < 0
@@ -51,49 +74,61 @@ def _label_regions(
     ordered = points[:, tree[is_leaf, TOP], tree[is_leaf, LEFT]].reshape(len(points), -1)
     area = np.prod(tree[~is_leaf, 2:4] - tree[~is_leaf, :2], 1)
     end = np.cumsum(is_leaf)[~is_leaf]
-    most = np.minimum(n_states, P["j0"] * area ** P["jp"]).astype(int)
+    most = np.minimum(n_states, max(24, n_states * P["j0"]) * area).astype(int)
     regions = np.stack([(end - area) * points.shape[3], end * points.shape[3], most], -1)
     states = np.zeros((len(tree), len(points)), np.int32)
-    if len(regions):
-        states[tree[~is_leaf, FIRST:].T] = cluster_regions(ordered, regions, rng)
+    states[tree[~is_leaf, FIRST:].T] = cluster_regions(ordered, regions, rng, n_jobs)
     return states
 
 
 def grow_parts(
     cells: np.ndarray,
     n_originals: int,
-    grid: Grid,
-    alphabet: Alphabet,
-    overall: np.ndarray,
+    recipe: Recipe,
     n_states: int,
     rng: np.random.Generator,
+    n_jobs: int | None,
 ) -> tuple[Fit, Counts]:
     """Cluster the regions of images, given as their cells' statistics, into a grammar.
 
     Also returns the counts of the images after the first ``n_originals``.
     """
+    alphabet, overall = recipe.alphabet, recipe.overall
     usual = alphabet.estimate(cells.sum(0) + 1e-3 * overall)  # stands in for what is unobserved
-    emissions = alphabet.estimate(cells + 1e-9 * usual).reshape(-1, cells.shape[3])
-    points = alphabet.embed(emissions).reshape(*cells.shape[:3], -1)
+    means = (cells + 1e-9 * usual).reshape(-1, cells.shape[3])
+    means /= alphabet.n_pixels(means)[:, None]
+    points = alphabet.embed(means).reshape(*cells.shape[:3], -1)
     tree = balanced_tree(cells.shape[1:3])
-    states = _label_regions(tree, points, n_states, rng)
-    sizes = states.max(1).astype(np.int64) + 1
-    structure = tree_structure(tree, grid, fixed_extents(tree), sizes)
+    states = _label_regions(tree, points, n_states, rng, n_jobs)
+    sizes = states.max(1).astype(np.int64) + 2  # the last state of a block is its wild card
+    sizes[-1], is_leaf = 1, tree[:, AXIS] < 0
+    rules = np.empty((len(tree) // 2 * (len(cells) + 2 * sizes.max()), 4), np.int32)
+    n_rules = _list_rules(tree, states, sizes, n_originals, rules)[~is_leaf]
+    rules = rules[: n_rules.sum()]
+    structure = tree_structure(tree, recipe.grid, fixed_extents(tree), sizes, n_rules, rules[:, :2])
     root = np.repeat(structure.blocks["is_root"], sizes) * 1.0
-    stop = np.repeat(tree[:, AXIS] < 0, sizes) * 1.0
-    parents = structure.rule_parents
+    stop, first = np.repeat(is_leaf, sizes) * 1.0, starts(sizes[is_leaf])
 
-    def count(rows: slice) -> Counts:
-        pairs, statistics = np.zeros(len(parents)), np.zeros((int(stop.sum()), cells.shape[3]))
-        _count_labels(tree, states[:, rows].copy(), sizes, cells[rows], pairs, statistics)
-        return Counts(0 * root, pairs, 0 * stop, statistics)
+    def count(images: slice, uses: np.ndarray) -> Counts:
+        statistics, labels = np.zeros((first[-1], cells.shape[3])), states[is_leaf, images].T.copy()
+        _sum_by_state(tree[is_leaf], labels, first, cells[images], statistics)
+        return Counts(0 * root, uses * 1.0, 0 * stop, statistics)
 
-    from_copies = count(slice(n_originals, None))
-    counts = count(slice(n_originals)) + from_copies
+    from_copies = count(slice(n_originals, None), rules[:, 3])
+    counts = count(slice(n_originals), rules[:, 2]) + from_copies
     pixels = alphabet.n_pixels(counts.terminals)[:, None]
-    smoothing = (P["term"] + P["eps"] * pixels + 1e-3) * overall
-    prior = Counts(0 * root, P["rule"] / np.bincount(parents)[parents], 0 * stop, smoothing)
+    smoothing = (P["term"] + P["eps" if isinstance(alphabet, Edges) else "epsD"] * pixels) * overall
+    node = np.repeat(np.flatnonzero(~is_leaf), n_rules)
+    child = structure.first_state[tree[node, FIRST]] + rules[:, 1]
+    from_wild = (rules[:, 0] == sizes[node] - 1) & (node < len(tree) - 1)
+    to_wild = rules[:, 1] == sizes[tree[node, FIRST]] - 1
+    popularity = np.bincount(child, counts.rules)[child] / len(cells)
+    rule_prior = P["rule"] + from_wild * popularity * 10 + to_wild * P["wild"]
+    prior = Counts(0 * root, rule_prior, 0 * stop, smoothing)
     counts += prior
-    rules = counts.rules / np.bincount(parents, counts.rules)[parents]
-    grammar = Grammar(structure, alphabet, root, rules, stop, alphabet.estimate(counts.terminals))
-    return Fit(grammar, prior), from_copies
+    parents = structure.rule_parents
+    probabilities = counts.rules / np.bincount(parents, counts.rules)[parents]
+    emissions = alphabet.estimate(counts.terminals)
+    return Fit(
+        Grammar(structure, alphabet, root, probabilities, stop, emissions), prior
+    ), from_copies

@@ -1,14 +1,12 @@
 """A grammar's structure laid out for one image shape, as the tasks that the kernels run.
 
 A chart holds one cell for each block and rectangle: a binary exponent, then a mantissa for each
-state. Parts of the grammar that no rule connects, such as prototypes, take turns in one chart.
+state.
 """
 
 from typing import NamedTuple
 
 import numpy as np
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
 
 from .simd import LANES
 from .spans import Spans
@@ -16,6 +14,7 @@ from .structure import NO_TERMINAL, PATCH, PIXEL, Structure, starts
 
 MEMORY_LIMIT = 4 * 2**30
 _BYTES_PER_CUT = 100  # the peak while the table of cuts is being built
+_BYTES_PER_RULE = 200  # EM's copies and counts
 
 CLEAR, EMIT, JOIN, JOIN_SINGLES = range(4)
 
@@ -30,7 +29,7 @@ PLACED_SPLIT = np.dtype(
     [
         ("offset", np.int64),
         *((name, np.int32) for name in ("stride", "axis", "first", "second", "n_pairs")),
-        *((name, np.int32) for name in ("paired", "cuts", "matches")),
+        *((name, np.int32) for name in ("n_listed", "cuts", "matches")),
     ]
 )
 # One step of the recursion, on the spans from `begin` to `end` of each axis. The only task of
@@ -45,18 +44,18 @@ ROOT = np.dtype([("block", np.int32), ("cell", np.int32), ("spans", np.int32, 2)
 
 
 class Plan(NamedTuple):
-    """The tables that the kernels read. ``parts`` holds each part's first task and first root."""
+    """The tables that the kernels read."""
 
     blocks: np.ndarray
     splits: np.ndarray
     tasks: np.ndarray
     roots: np.ndarray
-    parts: np.ndarray
     spans: np.ndarray
     cut_begin: np.ndarray
     cuts: np.ndarray
     matches: np.ndarray
     emission_of: np.ndarray
+    listed: np.ndarray
     n_column_lines: int
     chart_size: int
 
@@ -74,15 +73,16 @@ def make_plan(structure: Structure, shape: tuple[int, ...], sizes_only: bool = F
     kept_triples, kept_table = _distinct(extents[family, 1 - splits["axis"][:, None]])
 
     n_states, n_spans = structure.blocks["n_states"], spans.count[extents]
-    n_parts, part = _connected_parts(family, len(n_states))
     cells = n_spans.prod(-1, dtype=float) * (n_states + 1)
-    part_sizes = np.bincount(part, cells)
-    _check_memory(2 * 8 * LANES * part_sizes.max() + _BYTES_PER_CUT * spans.most_cuts(cut_triples))
+    _check_memory(
+        2 * 8 * LANES * cells.sum()
+        + _BYTES_PER_CUT * spans.most_cuts(cut_triples)
+        + _BYTES_PER_RULE * structure.n_rules.sum()
+    )
 
     spans.build(structure.preferences)
     blocks = np.zeros(len(n_states), PLACED_BLOCK)
-    order = np.argsort(part, kind="stable")
-    blocks["cell"][order] = starts(cells[order])[:-1] - starts(part_sizes)[part[order]]
+    blocks["cell"] = starts(cells)[:-1]
     blocks["first_state"], blocks["n_states"] = structure.first_state[:-1], n_states
     blocks["terminal"] = structure.blocks["terminal"]
     blocks["steps"] = np.stack([n_spans[:, 1] * (n_states + 1), n_states + 1], -1)
@@ -91,24 +91,22 @@ def make_plan(structure: Structure, shape: tuple[int, ...], sizes_only: bool = F
     blocks["splits"] = np.stack([split_begin[:-1], split_begin[1:]], -1)
 
     placed = np.zeros(len(splits), PLACED_SPLIT)
-    for name in "offset", "stride", "axis", "first", "second", "paired":
+    for name in "offset", "stride", "axis", "first", "second", "n_listed":
         placed[name] = splits[name]
     placed["n_pairs"] = structure.n_pairs[np.argsort(structure.splits["parent"], kind="stable")]
     cut_tables, cut_begin, cuts = spans.cuts(cut_triples)
     kept_tables, matches = spans.matches(kept_triples)
     placed["cuts"], placed["matches"] = cut_tables[cut_table], kept_tables[kept_table]
 
-    tasks = _schedule(blocks, family, part, spans, extents, lengths)
-    roots = _roots(blocks, order[structure.blocks["is_root"][order]], spans, extents, lengths)
-    parts = [
-        np.searchsorted(part[table["block"]], np.arange(n_parts + 1)) for table in (tasks, roots)
-    ]
+    tasks = _schedule(blocks, family, spans, extents, lengths)
+    roots = _roots(blocks, np.flatnonzero(structure.blocks["is_root"]), spans, extents, lengths)
     return Plan(
-        *(blocks, placed, tasks, roots, np.stack(parts, -1)),
+        *(blocks, placed, tasks, roots),
         *(spans.records, cut_begin, cuts, matches),
         structure.emission_of.astype(np.int64),
+        structure.listed.copy(),
         int(lengths[1]) + 1,
-        int(part_sizes.max()),
+        int(cells.sum()),
     )
 
 
@@ -128,16 +126,9 @@ def _distinct(triples: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return triples[first], inverse
 
 
-def _connected_parts(family: np.ndarray, n_blocks: int) -> tuple[int, np.ndarray]:
-    parents, children = np.repeat(family[:, 0], 2), family[:, 1:].ravel()
-    graph = coo_array((np.ones(len(parents)), (parents, children)), (n_blocks, n_blocks))
-    return connected_components(graph, directed=False)
-
-
 def _schedule(
     blocks: np.ndarray,
     family: np.ndarray,
-    part: np.ndarray,
     spans: Spans,
     extents: np.ndarray,
     lengths: np.ndarray,
@@ -171,8 +162,7 @@ def _schedule(
     tasks = np.concatenate([tasks_for(CLEAR, np.flatnonzero(~sole)), terminals, joins])
     if not recursive:  # a block's cells are still in the cache when its parent reads them
         tasks = tasks[np.argsort(tasks["block"], kind="stable")]
-    tasks = tasks[np.all(tasks["begin"] < tasks["end"], -1)]
-    return tasks[np.argsort(part[tasks["block"]], kind="stable")]
+    return tasks[np.all(tasks["begin"] < tasks["end"], -1)]
 
 
 def _roots(

@@ -1,8 +1,8 @@
-"""Named productions, as people write them, turned into a grammar's arrays."""
+"""Named productions, as people write them, to and from a grammar's arrays."""
 
 import re
-from collections.abc import Collection, Mapping
-from typing import Any
+from collections.abc import Collection, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -18,7 +18,10 @@ from .structure import (
     single_state_splits,
 )
 
-CUT_SIGNS = "/|"
+if TYPE_CHECKING:
+    from .model import Grammar
+
+_CUT_SIGNS = "/|"
 Sizes = Mapping[int, float] | None
 Window = tuple[tuple[int, int] | None, ...]
 
@@ -26,7 +29,7 @@ _PRODUCTION = re.compile(r"\s*(\w+)\s*->\s*(?:(\w+)\s*([/|])\s*(\w+)|(-?\d+))\s*
 _PREFERENCE_RANGE = 1e-30, 1e30
 
 
-def read_production(text: str) -> tuple[Any, ...]:
+def _read_production(text: str) -> tuple[Any, ...]:
     """Return (parent, axis, first, second) for a binary rule, or (parent, symbol)."""
     match = _PRODUCTION.fullmatch(text)
     if not match:
@@ -35,7 +38,7 @@ def read_production(text: str) -> tuple[Any, ...]:
             "'A -> B | C' for B left of C, or 'A -> 1' for a pixel with a whole-number value."
         )
     parent, first, sign, second, symbol = match.groups()
-    return (parent, int(symbol)) if symbol else (parent, CUT_SIGNS.index(sign), first, second)
+    return (parent, int(symbol)) if symbol else (parent, _CUT_SIGNS.index(sign), first, second)
 
 
 def compile_productions(
@@ -46,7 +49,7 @@ def compile_productions(
     windows: Mapping[str, Window],
 ) -> dict[str, Any]:
     """Return the arguments of ``Grammar``, with a block for each state."""
-    parsed = {read_production(text): float(value) for text, value in productions.items()}
+    parsed = {_read_production(text): float(value) for text, value in productions.items()}
     if len(parsed) < len(productions):
         raise ValueError("A production is listed twice.")
     binary = {rule: value for rule, value in parsed.items() if len(rule) == 4}
@@ -110,3 +113,43 @@ def _size_range(weights: Sizes, preferences: list[float]) -> tuple[int, int, int
     offset = len(preferences)
     preferences += [weights.get(size, 0.0) for size in range(min(weights), max(weights) + 1)]
     return min(weights), max(weights), offset
+
+
+def names_of(grammar: "Grammar") -> Sequence[str]:
+    """Return the states' names, or their numbers."""
+    return grammar.state_names or [str(state) for state in range(grammar.n_states)]
+
+
+def write_productions(grammar: "Grammar") -> dict[str, float]:
+    """Return the productions that have a probability."""
+    names, table = names_of(grammar), grammar.structure.rule_table()
+    listed = {
+        f"{names[j]} -> {names[k]} {_CUT_SIGNS[axis]} {names[m]}": float(probability)
+        for (j, axis, k, m), probability in zip(table, grammar.rules.ravel(), strict=True)
+        if probability > 0
+    }
+    symbols, terminals = getattr(grammar.alphabet, "values", ()), grammar.terminals
+    if len(symbols) == terminals.shape[1]:
+        for j, u in np.argwhere(terminals > 0):
+            listed[f"{names[j]} -> {symbols[u]:.15g}"] = float(terminals[j, u])
+    return listed
+
+
+def fixed_masks(grammar: "Grammar") -> tuple[np.ndarray, np.ndarray]:
+    """Mark the fixed entries of the flat ``rules`` and of ``emissions``."""
+    rules, emissions = np.zeros(grammar.rules.size, bool), np.zeros(grammar.emissions.shape, bool)
+    if not grammar.fixed:
+        return rules, emissions
+    names, table = np.array(names_of(grammar)), grammar.structure.rule_table()
+    for text in grammar.fixed:
+        parent, *rest = _read_production(text)
+        if len(rest) == 1:
+            marks = np.outer(names == parent, getattr(grammar.alphabet, "values", ()) == rest[0])
+            emissions |= marks
+        else:
+            states = (names[table[:, [0, 2, 3]]] == [parent, *rest[1:]]).all(1)
+            marks = states & (table[:, 1] == rest[0])
+            rules |= marks
+        if not marks.any():
+            raise ValueError(f"The fixed production {text!r} is not in the grammar.")
+    return rules, emissions

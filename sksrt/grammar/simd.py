@@ -3,12 +3,14 @@
 LLVM maps the type to the machine's own vectors. Spelling the lanes out keeps sums in registers
 and compiles quickly, where loops left to the auto-vectoriser do neither.
 
-Arrays of lanes have shape ``(n, LANES)``. Scalars broadcast wherever lanes are expected.
+Arrays of lanes have shape ``(n, LANES)``. Scalars broadcast wherever lanes are expected. Matrix
+products also take float32 arrays, with twice the lanes.
 """
 
 import math
 import operator
 from collections.abc import Callable
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -33,6 +35,12 @@ def empty_lanes(n: int) -> np.ndarray:
     return raw[skip : skip + n * LANES].reshape(n, LANES)
 
 
+def many_lanes(*sizes: int) -> list[np.ndarray]:
+    """Allocate several arrays of lanes in one piece."""
+    whole = empty_lanes(sum(sizes))
+    return [whole[end - size : end] for size, end in zip(sizes, accumulate(sizes), strict=True)]
+
+
 class _LanesType(types.Type):
     pass
 
@@ -54,16 +62,20 @@ def _bits(value: int) -> ir.Constant:
     return ir.Constant(_BITS, [value] * LANES)
 
 
+def _vector_of(scalar: ir.Type) -> ir.VectorType:
+    return _FLOATS if scalar == _FLOATS.element else ir.VectorType(scalar, 2 * LANES)
+
+
 def _broadcast(builder: Any, scalar: Any) -> Any:
-    index = ir.IntType(32)
-    first = builder.insert_element(_floats(0), scalar, index(0))
-    return builder.shuffle_vector(first, first, ir.Constant(ir.VectorType(index, LANES), None))
+    index, vector = ir.IntType(32), _vector_of(scalar.type)
+    first = builder.insert_element(vector(None), scalar, index(0))
+    return builder.shuffle_vector(first, first, ir.VectorType(index, vector.count)(None))
 
 
 def _call(builder: Any, name: str, result: Any, *args: Any, **flags: Any) -> Any:
-    kind = ir.FunctionType(result, [arg.type for arg in args])
-    function = cgutils.get_or_insert_function(builder.module, kind, f"llvm.{name}.v{LANES}f64")
-    return builder.call(function, args, **flags)
+    kind, vector = ir.FunctionType(result, [arg.type for arg in args]), args[-1].type
+    name = f"llvm.{name}.v{vector.count}{vector.element.intrinsic_name}"
+    return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), args, **flags)
 
 
 def _lane_wise(emit: Callable[..., Any]) -> Callable[..., Any]:
@@ -94,6 +106,7 @@ _define(operator.add, ir.IRBuilder.fadd)
 _define(operator.iadd, ir.IRBuilder.fadd)
 _define(operator.sub, ir.IRBuilder.fsub)
 _define(operator.mul, ir.IRBuilder.fmul)
+_define(operator.truediv, ir.IRBuilder.fdiv)
 
 
 def _larger(builder: Any, a: Any, b: Any) -> Any:
@@ -111,7 +124,7 @@ def emit_add_product(builder: Any, maximize: bool, total: Any, a: Any, b: Any) -
     """Emit ``total + a * b``, or ``max(total, a * b)``."""
     if maximize:
         return _larger(builder, builder.fmul(a, b), total)
-    return _call(builder, "fmuladd", _FLOATS, a, b, total)
+    return _call(builder, "fmuladd", total.type, a, b, total)
 
 
 def emit_sum(builder: Any, vector: Any) -> Any:
@@ -126,13 +139,14 @@ def emit_pointer(context: Any, builder: Any, kind: Any, array: Any, index: Any) 
     if context.enable_boundscheck:
         length = builder.extract_value(fields.shape, 0)
         cgutils.do_boundscheck(context, builder, index, length)
-    start = fields.data if kind.ndim == 1 else builder.bitcast(fields.data, _FLOATS.as_pointer())
+    vector = _vector_of(context.get_value_type(kind.dtype))
+    start = fields.data if kind.ndim == 1 else builder.bitcast(fields.data, vector.as_pointer())
     return builder.gep(start, [index])
 
 
 def emit_load(context: Any, builder: Any, kind: Any, array: Any, index: Any) -> Any:
     """Emit a row of lanes, or a broadcast entry of a 1-D array."""
-    value = builder.load(emit_pointer(context, builder, kind, array, index), align=8)
+    value = builder.load(emit_pointer(context, builder, kind, array, index), align=4)
     return _broadcast(builder, value) if kind.ndim == 1 else value
 
 
@@ -199,6 +213,12 @@ def add_product(typing: Any, maximize: Any, total: Any, a: Any, b: Any) -> Any:
 def floor(typing: Any, value: Any) -> Any:
     """Round down."""
     return _lanes(value), _lane_wise(lambda builder, x: _call(builder, "floor", _FLOATS, x))
+
+
+@intrinsic
+def sqrt(typing: Any, value: Any) -> Any:
+    """Return the square root."""
+    return _lanes(value), _lane_wise(lambda builder, x: _call(builder, "sqrt", _FLOATS, x))
 
 
 @intrinsic

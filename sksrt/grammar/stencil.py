@@ -5,15 +5,18 @@ other. The grammar cuts off four margins of any size, and then a body whose part
 """
 
 from dataclasses import replace
+from operator import attrgetter
 from typing import NamedTuple
 
 import numpy as np
 
+from .._images import as_float
 from .._jit import kernel
 from .alphabets import Alphabet
 from .counts import Counts
 from .em import Fit
 from .model import Grammar
+from .sample import Sample
 from .survey import neighbour_covariance
 from .trees import (
     AXIS,
@@ -26,15 +29,25 @@ from .trees import (
 
 _INK_SHARE = 0.3  # the prior probability of ink in the figure's box
 _LARGEST_SLACK = 8
-_SEARCH_IMAGES, _RESTARTS, _SWEEPS = 20, 12, 30
-_PRIOR_IMAGES = 100
+_SEARCH_IMAGES, _RESTARTS, _SWEEPS = 20, 8, 25
+_MOST_IMAGES, _PRIOR_IMAGES = 200, 100
 
 
 class Stencil(NamedTuple):
-    """The probability of ink over the figure's box, the (paper, ink) emissions, and each shift."""
+    """The probability of ink over the figure's box, and the (paper, ink) emissions.
+
+    ``covariance`` is that of neighbouring pixels, and ``unexplained`` is what the figure leaves.
+    """
 
     ink: np.ndarray
     tones: np.ndarray
+    covariance: float = np.nan
+    unexplained: float = np.nan
+
+
+class _Alignment(NamedTuple):
+    evidence: float
+    slack: int
     shifts: np.ndarray
 
 
@@ -86,29 +99,44 @@ def _votes(odds: np.ndarray, weights: np.ndarray, shifts: np.ndarray, slack: int
     return np.log(_INK_SHARE / (1 - _INK_SHARE)) + np.tensordot(weights, np.log(crops), 1)
 
 
-def _search(odds: np.ndarray, rng: np.random.Generator) -> tuple[int, np.ndarray]:
+def _settle(
+    odds: np.ndarray, slack: int, shifts: np.ndarray, n_sweeps: int, rng: np.random.Generator
+) -> _Alignment:
+    """Sample the shifts from a start, end on the best ones, and weigh their evidence."""
+    weights, shifts = np.ones(len(odds)), shifts.clip(0, slack)
+    votes = _votes(odds, weights, shifts, slack)
+    noises = rng.gumbel(size=(n_sweeps, len(odds), slack + 1, slack + 1))
+    noises[-2:] = 0
+    for noise in noises:
+        _sweep(odds, weights, noise, shifts, votes)
+    evidence = np.sum(np.logaddexp(0, votes) + np.log(1 - _INK_SHARE))
+    return _Alignment(evidence - 2 * len(odds) * np.log(slack + 1), slack, shifts)
+
+
+def _search(odds: np.ndarray, rng: np.random.Generator) -> _Alignment:
     """Return the slack around the figure and the shifts that have the most evidence."""
-    weights = np.ones(len(odds))
-    best: tuple[float, int, np.ndarray] = -np.inf, 0, weights
-    for slack in range(min(_LARGEST_SLACK, min(odds.shape[1:]) // 2) + 1):
-        for _ in range(_RESTARTS if slack else 1):
-            shifts = rng.integers(slack + 1, size=(len(odds), 2))
-            votes = _votes(odds, weights, shifts, slack)
-            noises = rng.gumbel(size=(_SWEEPS, len(odds), slack + 1, slack + 1))
-            noises[-2:] = 0
-            for noise in noises:
-                _sweep(odds, weights, noise, shifts, votes)
-            evidence = np.sum(np.logaddexp(0, votes) + np.log(1 - _INK_SHARE))
-            evidence -= 2 * len(odds) * np.log(slack + 1)
-            if evidence > best[0]:
-                best = evidence, slack, shifts
-    return best[1:]
+    slacks, evidence = (
+        range(min(_LARGEST_SLACK, min(odds.shape[1:]) // 2) + 1),
+        attrgetter("evidence"),
+    )
+    found = []
+    for slack in slacks:
+        starts = rng.integers(slack + 1, size=(_RESTARTS if slack else 1, len(odds), 2))
+        found.append(max((_settle(odds, slack, s, _SWEEPS, rng) for s in starts), key=evidence))
+    # Images that agree on a figure whose edge is cut off cannot mend that one at a time.
+    found += [
+        _settle(odds, slack, start.shifts + move - np.array(1), 3, rng)
+        for start in sorted(found, key=evidence)[-3:]
+        for slack in slacks[max(start.slack - 1, 0) : start.slack + 2]
+        for move in np.ndindex(3, 3)
+    ]
+    return max(found, key=evidence)
 
 
-def fit_stencil(
-    statistics: np.ndarray, weights: np.ndarray, alphabet: Alphabet, rng: np.random.Generator
-) -> Stencil:
-    """Align images, given as their pixels' statistics, and find the figure that they share."""
+def fit_stencil(sample: Sample, alphabet: Alphabet, rng: np.random.Generator) -> Stencil:
+    """Align images, and find the figure that they share."""
+    sample = sample.some(_MOST_IMAGES, rng)
+    statistics, weights = alphabet.statistics(as_float(sample.images)), sample.weights
     pixels = statistics.reshape(-1, statistics.shape[-1])
     overall = alphabet.estimate(pixels.sum(0) + alphabet.estimate(np.zeros(pixels.shape[1])))
     surprise = -pixels @ alphabet.slopes(overall)
@@ -116,7 +144,7 @@ def fit_stencil(
     tones = np.stack([overall, 0.75 * unusual + 0.25 * overall])
 
     odds = _odds(statistics, tones, alphabet)
-    slack, found = _search(odds[:_SEARCH_IMAGES], rng)
+    _, slack, found = _search(odds[:_SEARCH_IMAGES], rng)
     shifts = np.zeros((len(odds), 2), np.int64)
     shifts[: len(found)] = found
     aligned = 1.0 * (np.arange(len(odds)) < len(found))
@@ -129,24 +157,17 @@ def fit_stencil(
         inked = np.einsum("n,nkyx,yx->k", weights, _crops(statistics, shifts, ink.shape), ink)
         tones = alphabet.estimate(np.stack([total - inked, inked]) + overall)
         odds = _odds(statistics, tones, alphabet)
-    return Stencil(ink, tones, shifts)
 
-
-def unexplained_structure(
-    statistics: np.ndarray, stencil: Stencil, alphabet: Alphabet
-) -> np.ndarray:
-    """Return the covariance of neighbouring pixels without the figure, and with it."""
-    share = np.zeros((*statistics.shape[:3], 1))
-    height, width = stencil.ink.shape
-    for picture, (down, right) in zip(share, stencil.shifts, strict=True):
-        picture[down : down + height, right : right + width, 0] = stencil.ink
-    paper, ink = alphabet.embed(stencil.tones)
-    pixels = alphabet.embed(statistics.reshape(-1, statistics.shape[-1])).reshape(
-        *share.shape[:3], -1
+    share = np.zeros((*odds.shape, 1))
+    for picture, (down, right) in zip(share, shifts, strict=True):
+        picture[down : down + len(ink), right : right + ink.shape[1], 0] = ink
+    paper_tone, ink_tone = alphabet.embed(tones)
+    values = alphabet.embed(pixels).reshape(*odds.shape, -1) - paper_tone
+    values[~statistics.any(-1)] = np.nan
+    before, after = (
+        neighbour_covariance(values - s * (ink_tone - paper_tone)) for s in (share.mean(), share)
     )
-    pixels[~statistics.any(-1)] = np.nan
-    rests = (pixels - paper - inked * (ink - paper) for inked in (share, share.mean()))
-    return np.array([neighbour_covariance(rest) for rest in rests])
+    return Stencil(ink, tones, before, after)
 
 
 def stencil_grammar(
@@ -176,7 +197,9 @@ def stencil_grammar(
     ink, area = np.vstack([ink, np.zeros((4, 1))]), np.vstack([area, np.full((4, 1), shape[0])])
     emissions = np.hstack([1 - ink, ink]) @ stencil.tones
     grid = np.arange(shape[0] + 1), np.arange(shape[1] + 1)
-    structure = tree_structure(np.array(tree), grid, np.array(limits))
+    structure = tree_structure(
+        np.array(tree), grid, np.array(limits), 1, 1, np.zeros((len(tree) // 2, 2))
+    )
     root, stop = structure.blocks["is_root"] * 1.0, (np.array(tree)[:, AXIS] < 0) * 1.0
     grammar = Grammar(structure, alphabet, root, np.ones(len(structure.splits)), stop, emissions)
     return Fit(

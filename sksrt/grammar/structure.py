@@ -31,15 +31,13 @@ BLOCK = np.dtype(
     [("n_states", np.int32), ("extents", np.int32, 2), ("terminal", np.int8), ("is_root", bool)]
 )
 
-# The rules from one block to a pair of blocks. Rule (j, k, l) has its probability at
-# `offset + j * stride + k * n_second + l`. Paired children take the same state, k = l, and the
-# rule is at `offset + j * stride + k`.
+# The rules from one block to a pair of blocks. In a full split, rule (j, k, l) has its probability
+# at `offset + j * stride + k * n_second + l`. A sparse split has only `n_listed` rules from
+# `offset` on, each of the form (j, k, k), with j and k in Structure.listed.
 SPLIT = np.dtype(
     [
-        *((name, np.int32) for name in ("parent", "axis", "first", "second")),
-        ("paired", bool),
+        *((name, np.int32) for name in ("parent", "axis", "first", "second", "stride", "n_listed")),
         ("offset", np.int64),
-        ("stride", np.int32),
     ]
 )
 
@@ -61,8 +59,8 @@ def starts(lengths: np.ndarray) -> np.ndarray:
 class Structure:
     """Blocks of states with their windows and size preferences, and the splits between them.
 
-    The paper's grammar is one block that splits into itself. A prototype is a tree of blocks
-    with one state each. Unless the grammar is recursive, children are listed before parents.
+    The paper's grammar is one block that splits into itself. A grown grammar is a tree of
+    blocks. Unless the grammar is recursive, children are listed before parents.
 
     Attributes
     ----------
@@ -75,6 +73,8 @@ class Structure:
     grid : pair of ndarray, optional
         The rows and columns of pixels at which cuts may fall, borders included. Extents count
         these lines. Without a grid, cuts fall anywhere on images of any shape.
+    listed : ndarray of shape (n_rules, 2)
+        For sparse splits, each rule's parent and child state, counted within their blocks.
     """
 
     extents: np.ndarray
@@ -83,6 +83,7 @@ class Structure:
     emission_of: np.ndarray
     preferences: np.ndarray = field(default_factory=lambda: np.empty(0))
     grid: Grid | None = None
+    listed: np.ndarray = field(default_factory=lambda: np.empty((0, 2), np.uint16))
 
     @classmethod
     def dense(cls, n_states: int) -> "Structure":
@@ -91,7 +92,7 @@ class Structure:
         return cls(
             np.array([FREE_EXTENT], EXTENT),
             np.array([(n_states, (0, 0), PIXEL, True)], BLOCK),
-            np.array([(0, axis, 0, 0, False, axis * pairs, 2 * pairs) for axis in (0, 1)], SPLIT),
+            np.array([(0, axis, 0, 0, 2 * pairs, 0, axis * pairs) for axis in (0, 1)], SPLIT),
             np.arange(n_states),
         )
 
@@ -103,17 +104,22 @@ class Structure:
     @cached_property
     def rule_parents(self) -> np.ndarray:
         """The state that each rule belongs to."""
-        index, state = ragged(self.blocks["n_states"][self.splits["parent"]])
-        split = self.splits[index]
-        order = np.argsort(split["offset"] + state * split["stride"])
-        parents = self.first_state[split["parent"]] + state
-        return np.repeat(parents[order], self.n_pairs[index[order]])
+        position, index, parent, _ = self._rules()
+        parents = np.empty(len(position), np.intp)
+        parents[position] = self.first_state[self.splits["parent"]][index] + parent
+        return parents
 
     @property
     def n_pairs(self) -> np.ndarray:
         """For each split, how many pairs of child states a parent state chooses from."""
         sizes, splits = self.blocks["n_states"].astype(np.int64), self.splits
-        return sizes[splits["first"]] * np.where(splits["paired"], 1, sizes[splits["second"]])
+        return sizes[splits["first"]] * np.where(splits["n_listed"], 1, sizes[splits["second"]])
+
+    @property
+    def n_rules(self) -> np.ndarray:
+        """How many rules each split has."""
+        n_full = self.blocks["n_states"][self.splits["parent"]] * self.n_pairs
+        return np.where(self.splits["n_listed"], self.splits["n_listed"], n_full)
 
     @property
     def is_shift_invariant(self) -> bool:
@@ -139,21 +145,33 @@ class Structure:
 
     def rule_table(self) -> np.ndarray:
         """Return the (parent, axis, first, second) states of each rule, in the rules' order."""
-        n_states, n_pairs = self.blocks["n_states"], self.n_pairs
-        index, position = ragged(n_states[self.splits["parent"]] * n_pairs)
-        split = self.splits[index]
-        parent, pair = np.divmod(position, n_pairs[index])
-        children = np.where(split["paired"], pair, np.divmod(pair, n_states[split["second"]]))
-        table = np.empty((len(index), 4), np.int32)
-        table[split["offset"] + parent * split["stride"] + pair] = np.transpose(
-            [
-                self.first_state[split["parent"]] + parent,
-                split["axis"],
-                self.first_state[split["first"]] + children[0],
-                self.first_state[split["second"]] + children[1],
-            ]
-        )
+        position, index, parent, pair = self._rules()
+        split, table = self.splits[index], np.empty((len(index), 4), np.int32)
+        n_second = self.blocks["n_states"][split["second"]]
+        first, second = np.where(split["n_listed"], pair, np.divmod(pair, n_second))
+        table[position, 1] = split["axis"]
+        for column, name, state in (
+            (0, "parent", parent),
+            (2, "first", first),
+            (3, "second", second),
+        ):
+            table[position, column] = self.first_state[split[name]] + state
         return table
+
+    def _rules(self) -> tuple[np.ndarray, ...]:
+        """Return each rule's position, split, parent state in its block, and pair of children."""
+        splits, n_pairs = self.splits, self.n_pairs
+        index, rank = ragged(self.n_rules)
+        if len(self.listed):  # a grammar's splits are all sparse or all full
+            position = splits["offset"][index] + rank
+            return position, index, *self.listed[position].T
+        parent, pair = np.divmod(rank, n_pairs[index])
+        return (
+            splits["offset"][index] + parent * splits["stride"][index] + pair,
+            index,
+            parent,
+            pair,
+        )
 
     def one_state_per_block(self, used: np.ndarray) -> "Structure":
         """Return the same model with every state on its own, and only the ``used`` rules."""
@@ -169,5 +187,5 @@ def single_state_splits(table: np.ndarray) -> np.ndarray:
     """Return one split for each (parent, axis, first, second) row, between blocks of one state."""
     splits = np.zeros(len(table), SPLIT)
     splits["parent"], splits["axis"], splits["first"], splits["second"] = table.T
-    splits["paired"], splits["offset"], splits["stride"] = True, np.arange(len(table)), 1
+    splits["offset"], splits["stride"] = np.arange(len(table)), 1
     return splits

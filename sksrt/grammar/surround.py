@@ -12,16 +12,16 @@ from .center import (
     TILE,
     Weights,
     Workspace,
-    block_size,
+    apply_listed,
     children,
     corners_of,
     count_cells,
     cuts_of,
-    fill_chart,
     locate,
     multiply_children,
     nth_cell,
     scale_down,
+    score_images,
     sum_boxes,
     tile_size,
     top_exponent,
@@ -41,8 +41,6 @@ from .simd import (
     store,
 )
 
-# A part with a smaller posterior adds less than rounding does.
-_NEGLIGIBLE_PART = 1e-14
 # Smaller surrounds are dropped before they turn into slow denormal numbers.
 _NEGLIGIBLE_SURROUND = 2.0**-200
 
@@ -97,9 +95,12 @@ def _unjoin(plan: Plan, weights: Weights, work: Workspace, tally: Tally, task: A
             cell, _ = locate(plan, block, axis, along, across)
             for j in range(n_states):
                 store(work.states, slot * n_states + j, _surround_at(work, tally, cell + 1 + j))
-        states = (work.states, 0, 1, n_states)
-        rules = (weights.rules, split.offset, 1, split.stride)
-        matmul(None, (tally.pairs, 0, 1, n_pairs + 1), rules, states, (n_pairs, count, n_states))
+        states, to_pairs = (work.states, 0, 1, n_states), (tally.pairs, 0, 1, n_pairs + 1)
+        if split.n_listed:
+            apply_listed(None, plan, weights, split, 1, to_pairs, states, count)
+        else:
+            rules = (weights.rules, split.offset, 1, split.stride)
+            matmul(None, to_pairs, rules, states, (n_pairs, count, n_states))
         for slot in range(count):
             along, across = nth_cell(task, axis, start + slot)
             cell, preference = locate(plan, block, axis, along, across)
@@ -110,7 +111,7 @@ def _unjoin(plan: Plan, weights: Weights, work: Workspace, tally: Tally, task: A
             multiply_children(None, plan, work, split, cuts, top, factor, slot)
             row, n_cuts = slot * (n_pairs + 1), end - begin
             to_second = n_cuts * n_first
-            if split.paired:
+            if split.n_listed:
                 for cut in range(n_cuts):
                     for k in range(n_first):
                         at, pair = cut * n_first + k, load(tally.pairs, row + k)
@@ -131,8 +132,15 @@ def _unjoin(plan: Plan, weights: Weights, work: Workspace, tally: Tally, task: A
                 for k in range(n_second):
                     at = to_second + cut * n_second + k
                     _add(tally.surround, b + 1 + k, load(tally.child, at))
-        counts = (tally.rules, split.offset, split.stride, 1)
-        matmul(None, counts, states, (work.pairs, 0, n_pairs + 1, 1), (n_states, n_pairs, count))
+            for rule in range(np.uint64(split.offset), np.uint64(split.offset + split.n_listed)):
+                above = load(work.states, slot * n_states + plan.listed[rule, 0])
+                tally.rules[rule] += lane_sum(above * load(work.pairs, row + plan.listed[rule, 1]))
+        if not split.n_listed:
+            counts, pairs = (
+                (tally.rules, split.offset, split.stride, 1),
+                (work.pairs, 0, n_pairs + 1, 1),
+            )
+            matmul(None, counts, states, pairs, (n_states, n_pairs, count))
 
 
 @step
@@ -157,9 +165,7 @@ def _unjoin_singles(plan: Plan, weights: Weights, work: Workspace, tally: Tally,
 
 
 @step
-def _count_terminals(
-    plan: Plan, work: Workspace, tally: Tally, integral: np.ndarray, task: Any, size: int
-) -> None:
+def _count_terminals(plan: Plan, work: Workspace, tally: Tally, task: Any, size: int) -> None:
     block, n_colours = plan.blocks[task.block], tally.colours.shape[1]
     n_states, emission = block.n_states, plan.emission_of[block.first_state]
     for start in range(0, count_cells(task), TILE):
@@ -180,7 +186,7 @@ def _count_terminals(
                 a, b, c, d = corners_of(plan, block, row, column)
                 for point, sign in (a, 1.0), (b, -1.0), (c, -1.0), (d, 1.0):
                     _add(tally.canvas, point * n_colours + k, colour * sign)
-        sum_boxes(plan, work, integral, task, start, count, size)
+        sum_boxes(plan, work, task, start, count, size)
         out, posteriors = (
             (tally.statistics, emission * size, size, 1),
             (work.states, 0, 1, n_states),
@@ -189,61 +195,43 @@ def _count_terminals(
 
 
 @step
-def _seed_root(
-    plan: Plan,
-    weights: Weights,
-    work: Workspace,
-    tally: Tally,
-    index: int,
-    scores: np.ndarray,
-    image_weights: np.ndarray,
+def _seed_roots(
+    plan: Plan, weights: Weights, work: Workspace, tally: Tally, lane: int, log_factor: float
 ) -> None:
-    root = plan.roots[index]
-    block = plan.blocks[root.block]
-    for j in range(block.n_states):
-        state, at = block.first_state + j, root.cell + 1 + j
-        for lane in range(LANES):
-            if image_weights[lane] > 0 and work.chart[at, lane] > 0:
-                log_scale = work.chart[root.cell, lane] * np.log(2.0) + weights.log_root[state]
-                surround = image_weights[lane] * np.exp(log_scale - scores[lane])
-                tally.surround[at, lane] = surround
-                tally.root[state] += surround * work.chart[at, lane]
+    for index in range(len(plan.roots)):
+        root = plan.roots[index]
+        block, log_scale = plan.blocks[root.block], work.chart[root.cell, lane] * np.log(2.0)
+        for j in range(block.n_states):
+            state, at = block.first_state + j, root.cell + 1 + j
+            if work.chart[at, lane] > 0:
+                tally.surround[at, lane] = np.exp(log_scale + weights.log_root[state] + log_factor)
+                tally.root[state] += tally.surround[at, lane] * work.chart[at, lane]
 
 
 @chart_kernel
-def count_batch(
+def count_images(
     plan: Plan,
     weights: Weights,
     work: Workspace,
     tally: Tally,
-    integral: np.ndarray,
-    scores: np.ndarray,
+    statistics: np.ndarray,
     image_weights: np.ndarray,
+    scores: np.ndarray,
 ) -> None:
-    """Add the counts of the batch that ``score_batch`` has just scored."""
-    last = len(plan.parts) - 2
-    for part in range(last, -1, -1):
-        likeliest = -np.inf
-        for index in range(plan.parts[part, 1], plan.parts[part + 1, 1]):
-            for lane in range(LANES):
-                if image_weights[lane] > 0:
-                    likeliest = max(likeliest, work.roots[index, lane] - scores[lane])
-        if likeliest < np.log(_NEGLIGIBLE_PART):
-            continue
-        if part != last:  # the last part is still in the chart
-            fill_chart(None, plan, weights, work, integral, part)
-        end = 0
-        for index in range(plan.parts[part, 0], plan.parts[part + 1, 0]):
-            block = plan.blocks[plan.tasks[index].block]
-            end = max(end, block.cell + block_size(block))
-        for at in range(end):
+    """Score the images, and add the counts of those whose score is finite."""
+    for first in range(0, len(statistics), LANES):
+        end = min(first + LANES, len(statistics))
+        score_images(None, plan, weights, work, statistics, first, end, scores)
+        for at in range(len(tally.surround)):
             store(tally.surround, at, splat(0.0))
-        for index in range(plan.parts[part, 1], plan.parts[part + 1, 1]):
-            _seed_root(plan, weights, work, tally, index, scores, image_weights)
-        for index in range(plan.parts[part + 1, 0] - 1, plan.parts[part, 0] - 1, -1):
+        for image in range(first, end):
+            if scores[image] > -np.inf:
+                log_factor = np.log(image_weights[image]) - scores[image]
+                _seed_roots(plan, weights, work, tally, image - first, log_factor)
+        for index in range(len(plan.tasks) - 1, -1, -1):
             task = plan.tasks[index]
             if task.kind == EMIT:
-                _count_terminals(plan, work, tally, integral, task, weights.n_statistics)
+                _count_terminals(plan, work, tally, task, weights.n_statistics)
             elif task.kind == JOIN:
                 _unjoin(plan, weights, work, tally, task)
             elif task.kind == JOIN_SINGLES:

@@ -2,16 +2,18 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
-from scipy.ndimage import gaussian_filter1d
+from scipy.ndimage import gaussian_filter, gaussian_filter1d
 
 from .._images import as_float
+from .._parallel import chunk_slices
 from .alphabets import Alphabet, Categorical, Gaussian
 from .edges import Edges
 from .sample import Sample
 
-P = dict(sm=0.3, c=0.25, tau=3.5, wi=0.3, cq=0, nsm=1.0)
+P = dict(c=0.7, tau=4.5, wi=0.3, nsm=1.0)
 _PROBE_IMAGES, _PROBE_VALUES = 200, 2**21
 _MOST_SYMBOLS, _FEW_SYMBOLS = 256, 8
 _GREY_BINS = 16
@@ -57,7 +59,7 @@ class Survey:
         probe = np.concatenate([as_float(sample.some(each, rng).images) for sample in samples])
         return cls(values[0], values[-1], values if is_complete else None, is_integer, probe)
 
-    @property
+    @cached_property
     def grey(self) -> np.ndarray:
         """The probe's mean over channels, from 0 to 1."""
         return (self.probe.mean(-1) - self.low) / (self.high - self.low or 1)
@@ -70,16 +72,20 @@ class Survey:
         grey = self.grey - _mean(self.grey)
         return neighbour_covariance(grey) > 0.02 * _mean(grey**2)
 
-    @property
+    @cached_property
     def noise(self) -> float:
         """The share of the variance that is pixel-to-pixel noise, judged in the quietest place."""
         grey = self.grey
         roughness = np.diff(np.diff(grey, axis=1), axis=2) ** 2 / 4
-        if not roughness.size or not (variance := _mean((grey - _mean(grey)) ** 2)):
+        if min(grey.shape[1:]) < _SMALLEST_PICTURE or not (
+            variance := _mean((grey - _mean(grey)) ** 2)
+        ):
             return 0.0
         # Rows and columns pool enough pixels to be steady with few images.
         lines = [_mean(line) for axis in (1, 2) for line in np.moveaxis(roughness, axis, 0)]
-        return min(lines) / variance
+        # Jagged outlines are rough too, but unlike noise they differ more with distance.
+        near, far = (neighbour_covariance(grey - _mean(grey), lag) for lag in (1, 2))
+        return max(min(*lines, variance - 2 * near + far), 0) / variance
 
     @property
     def background(self) -> float:
@@ -121,17 +127,30 @@ class Survey:
             return Gaussian(centre, np.where(spread > 1e-9 * span, spread, span))
         span, weight = self.high - self.low or 1.0, P["tau"] / cell_area
         background = (self.background - self.low) / span
-        blur = P["sm"] + P["nsm"] * self.noise
+        blur = P["nsm"] * np.sqrt(self.noise)
+        smooth = gaussian_filter(self.grey, (0, blur, blur), radius=(0, 1, 1))
+        steps = (smooth[:, 2:] - smooth[:, :-2], smooth[:, :, 2:] - smooth[:, :, :-2])
+        contrast = P["c"] * np.sqrt(sum(_mean(step**2) for step in steps)) or 1.0
+        tone_weight = weight * P["wi"] / n_channels
         return Edges(
-            self.low,
-            self.low + span,
-            background,
-            blur,
-            P["c"],
-            weight,
-            weight * P["wi"],
-            n_channels,
+            self.low, self.low + span, background, blur, contrast, weight, tone_weight, n_channels
         )
+
+
+def informative_channels(images: np.ndarray) -> tuple[int, int]:
+    """Return the range of channels that is left without an opaque alpha or repeated greys."""
+    n_channels = images.shape[-1]
+    is_constant, is_like_first = np.ones((2, n_channels), bool)
+    for rows in chunk_slices(len(images), 2**20 // images[0].size) if n_channels > 1 else ():
+        pixels = as_float(images[rows])
+        is_constant &= np.all(
+            (pixels == np.fmax.reduce(images[0], (0, 1))) | np.isnan(pixels), (0, 1, 2)
+        )
+        is_like_first &= np.all((pixels == pixels[..., :1]) | np.isnan(pixels), (0, 1, 2))
+    if is_constant[:-1].all():  # ink can be held in alpha alone
+        return n_channels - 1, n_channels
+    end = n_channels - int(is_constant[-1])
+    return 0, 1 if is_like_first[:end].all() else end
 
 
 def _mean(values: np.ndarray) -> float:
@@ -139,11 +158,10 @@ def _mean(values: np.ndarray) -> float:
     return float(np.nansum(values) / max(np.sum(~np.isnan(values)), 1))
 
 
-def neighbour_covariance(centred: np.ndarray) -> float:
-    """Return the mean product of adjacent pixels, in images that lie along the first axis."""
-    return (
-        _mean(centred[:, 1:] * centred[:, :-1]) + _mean(centred[:, :, 1:] * centred[:, :, :-1])
-    ) / 2
+def neighbour_covariance(centred: np.ndarray, lag: int = 1) -> float:
+    """Return the mean product of nearby pixels, in images that lie along the first axis."""
+    down, across = centred[:, lag:] * centred[:, :-lag], centred[:, :, lag:] * centred[:, :, :-lag]
+    return (_mean(down) + _mean(across)) / 2
 
 
 def _grey_levels(observed: np.ndarray, highest: int, n_channels: int) -> Categorical:

@@ -120,21 +120,24 @@ def fixed_extents(tree: np.ndarray) -> np.ndarray:
 
 
 def tree_structure(
-    tree: np.ndarray, grid: Grid, limits: np.ndarray, n_states: np.ndarray | int = 1
+    tree: np.ndarray,
+    grid: Grid,
+    limits: np.ndarray,
+    n_states: np.ndarray | int,
+    n_rules: np.ndarray | int,
+    listed: np.ndarray,
 ) -> Structure:
-    """Make a block of each node, with children that share a state, and a patch of each leaf."""
+    """Make a block of each node, a sparse split of each cut, and a patch of each leaf."""
     extents, extent_of = np.unique(limits.reshape(-1, len(EXTENT)), axis=0, return_inverse=True)
     inner = tree[:, AXIS] >= 0
     blocks = np.zeros(len(tree), BLOCK)
     blocks["n_states"], blocks["extents"] = n_states, extent_of.reshape(-1, 2)
     blocks["terminal"], blocks["is_root"][-1] = np.where(inner, NO_TERMINAL, PATCH), True
-    splits, sizes = np.zeros(inner.sum(), SPLIT), blocks["n_states"]
-    splits["parent"], splits["paired"] = np.flatnonzero(inner), True
+    splits = np.zeros(inner.sum(), SPLIT)
+    splits["parent"], splits["n_listed"] = np.flatnonzero(inner), n_rules
     splits["axis"], splits["first"], splits["second"] = tree[inner, AXIS:].T
-    splits["stride"] = sizes[splits["first"]]
-    splits["offset"] = starts(sizes[inner] * splits["stride"])[:-1]
-    emits = np.repeat(~inner, sizes)
+    splits["offset"] = starts(splits["n_listed"])[:-1]
+    emits = np.repeat(~inner, blocks["n_states"])
     emission_of = np.where(emits, np.cumsum(emits) - 1, -1)
-    return Structure(
-        unstructured_to_structured(extents, EXTENT), blocks, splits, emission_of, grid=grid
-    )
+    extents, listed = unstructured_to_structured(extents, EXTENT), listed.astype(np.uint16)
+    return Structure(extents, blocks, splits, emission_of, grid=grid, listed=listed)

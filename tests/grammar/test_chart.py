@@ -32,7 +32,7 @@ def windowed():
 
 
 def stencil():
-    figure = Stencil(np.array([[0.9, 0.1], [0.3, 1.0]]), np.array([[0.8, 0.2], [0.1, 0.9]]), None)
+    figure = Stencil(np.array([[0.9, 0.1], [0.3, 1.0]]), np.array([[0.8, 0.2], [0.1, 0.9]]))
     return stencil_grammar(figure, Categorical.of_symbols(np.arange(2)), (3, 3), None).grammar
 
 

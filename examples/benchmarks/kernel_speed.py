@@ -1,7 +1,10 @@
-"""The dense grammar's kernels on one core, beside the same recursion in PyTorch."""
+"""The dense grammar's kernels on one core, beside the same recursion in PyTorch and torch-struct."""
+
+import warnings
 
 import numpy as np
 import torch
+import torch_struct
 from common import timed
 from threadpoolctl import threadpool_limits
 from torch_peers import random_probabilities, torch_center
@@ -32,8 +35,7 @@ def peer(images, probabilities, dtype, counts):
     return torch.cat(scores).detach().numpy()
 
 
-def main():
-    torch.set_num_threads(1)
+def images_race():
     images, rate = np.random.default_rng(0).integers(2, size=(64, 14, 11)), matrix_product_rate()
     print(f"64 images of 14×11. numpy's matrix product: {rate / 1e9:.0f} GFLOP/s")
     for n_states in 8, 16, 32:
@@ -55,6 +57,24 @@ def main():
             print(flush=True)
 
 
-if __name__ == "__main__":
+def strings_race():
+    rows = np.random.default_rng(0).integers(10, size=(64, 1, 32))
+    for n_states in 8, 16, 32:
+        probabilities = random_probabilities(n_states, 10)
+        ours, seconds = timed(Grammar.from_probabilities(*probabilities).log_likelihood, rows, False, repeats=5)
+        root, rules, terminals = (torch.tensor(array).log() for array in probabilities)
+        # SentCFG keeps the states that split apart from the states that emit.
+        potentials = terminals.T[rows[:, 0]], rules[:, 1].tile(1, 2, 2).expand(64, -1, -1, -1), root.expand(64, -1)
+        with torch.no_grad(), warnings.catch_warnings(action="ignore"):
+            theirs, time = timed(lambda p: torch_struct.SentCFG(p).partition, potentials, repeats=2)
+        error = np.abs(theirs.numpy() / ours - 1).max()
+        print(f"{n_states:2} states, 64 strings of 32: {seconds * 1e3:.1f} ms, {time / seconds:.0f}× SentCFG (differs {error:.0e})")
+
+
+def main():
+    n_threads = torch.get_num_threads()
+    torch.set_num_threads(1)
     with threadpool_limits(1):
-        main()
+        images_race()
+        strings_race()
+    torch.set_num_threads(n_threads)

@@ -1,0 +1,138 @@
+"""Scores, counts, parses and imputations of whole batches, in chunks spread over joblib."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from functools import reduce
+from operator import add
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from .._images import as_float
+from .._parallel import chunk_slices, parallel_map
+from .chart import chart_for
+from .counts import Counts
+from .parse_tree import ParseTree
+from .simd import LANES
+
+if TYPE_CHECKING:
+    from .model import Grammar
+
+_CHUNK_BYTES = 2**24
+_CHUNK_IMAGES = 128
+
+
+def chunks_for(grammar: "Grammar", images: Any, *aligned: np.ndarray) -> list[tuple[Any, ...]]:
+    """Cut a batch, and arrays aligned with it, into pieces of work."""
+    image_bytes = 8 * images.shape[1] * images.shape[2] * grammar.emissions.shape[1]
+    slices = chunk_slices(len(images), min(_CHUNK_IMAGES, _CHUNK_BYTES // image_bytes), LANES)
+    return [tuple(array[rows] for array in (images, *aligned)) for rows in slices]
+
+
+def finite_log_partition(grammar: "Grammar", shape: tuple[int, ...]) -> float:
+    """Return the log partition, or raise if no image has this shape."""
+    if np.isneginf(log_partition := grammar.log_partition(shape)):
+        raise ValueError(f"The grammar cannot produce any image of shape {tuple(shape[:2])}.")
+    return log_partition
+
+
+def log_likelihoods(
+    grammars: Sequence["Grammar"],
+    images: np.ndarray,
+    normalize: bool,
+    n_jobs: int | None,
+    progress: str | None = None,
+) -> np.ndarray:
+    """Score images, one column a grammar. The grammars share their alphabet and grid."""
+    shape = images.shape[1:]
+    for grammar in grammars:
+        chart_for(grammar, shape)  # built, or refused, once rather than in every thread
+    offsets = [finite_log_partition(grammar, shape) if normalize else 0 for grammar in grammars]
+    tasks = [(grammars, *chunk) for chunk in chunks_for(grammars[0], images)]
+    return np.concatenate(list(parallel_map(_score_chunk, tasks, n_jobs, progress))) - offsets
+
+
+def total_counts(
+    grammar: "Grammar",
+    chunks: Sequence[tuple[Any, ...]],
+    shape: tuple[int, ...],
+    n_jobs: int | None,
+) -> Counts:
+    """Sum the expected counts of (images, weights) chunks, in order."""
+    counts = reduce(add, _map(_count_chunk, grammar, chunks, shape, n_jobs))
+    if np.isneginf(counts.log_likelihood):
+        raise ValueError(
+            "The grammar cannot produce some of the images. Its log_likelihood is -inf for those."
+        )
+    return counts
+
+
+def parse_all(
+    grammar: "Grammar", images: np.ndarray, normalize: bool = True, n_jobs: int | None = None
+) -> list[ParseTree]:
+    """Return the likeliest tree of each image."""
+    found = _map(_parse_chunk, grammar, chunks_for(grammar, images), images.shape[1:], n_jobs)
+    trees = [tree for chunk in found for tree in chunk]
+    offset = grammar.log_partition(images.shape[1:]) if normalize else 0
+    return [replace(tree, log_probability=tree.log_probability - offset) for tree in trees]
+
+
+def impute_all(grammar: "Grammar", images: np.ndarray, n_jobs: int | None) -> np.ndarray:
+    """Return the images with each NaN replaced by its posterior mean."""
+    filled = _map(_impute_chunk, grammar, chunks_for(grammar, images), images.shape[1:], n_jobs)
+    return np.concatenate(list(filled))
+
+
+def _map(
+    work: Callable[..., Any],
+    grammar: "Grammar",
+    chunks: Sequence[tuple[Any, ...]],
+    shape: tuple[int, ...],
+    n_jobs: int | None,
+) -> Iterator[Any]:
+    chart_for(grammar, shape)
+    return parallel_map(work, [(grammar, *chunk) for chunk in chunks], n_jobs)
+
+
+def _read(grammar: "Grammar", images: Any) -> tuple[np.ndarray, np.ndarray]:
+    """Return a chunk's pixels, and their statistics summed over the grid's cells."""
+    pixels, alphabet = as_float(images), grammar.alphabet
+    if pixels.shape[-1] != alphabet.n_channels:
+        raise ValueError(
+            f"The images have {pixels.shape[-1]} channels, but the grammar's terminals have "
+            f"{alphabet.n_channels}."
+        )
+    return pixels, alphabet.cell_statistics(pixels, grammar.structure.lines(pixels.shape[1:]))
+
+
+def _score_chunk(grammars: Sequence["Grammar"], images: np.ndarray) -> np.ndarray:
+    pixels, statistics = _read(grammars[0], images)
+    scores = [chart_for(grammar, pixels.shape[1:]).score(statistics) for grammar in grammars]
+    return np.stack(scores, -1) + grammars[0].alphabet.log_base(pixels)[:, None]
+
+
+def _count_chunk(grammar: "Grammar", images: Any, weights: np.ndarray) -> Counts:
+    pixels, statistics = _read(grammar, images)
+    counts = chart_for(grammar, pixels.shape[1:]).count(statistics, weights)
+    base = np.sum(weights * grammar.alphabet.log_base(pixels))
+    return replace(counts, log_likelihood=float(counts.log_likelihood + base))
+
+
+def _parse_chunk(grammar: "Grammar", images: np.ndarray) -> list[ParseTree]:
+    pixels, statistics = _read(grammar, images)
+    trees = chart_for(grammar, pixels.shape[1:]).best_trees(statistics)
+    return [
+        replace(tree, log_probability=float(tree.log_probability + base))
+        for tree, base in zip(trees, grammar.alphabet.log_base(pixels), strict=True)
+    ]
+
+
+def _impute_chunk(grammar: "Grammar", images: np.ndarray) -> np.ndarray:
+    pixels, statistics = _read(grammar, images)
+    chart = chart_for(grammar, pixels.shape[1:])
+    means = chart.mean_cells(statistics)
+    if np.isnan(means).any():
+        raise ValueError("The grammar cannot produce the observed pixels of some of the images.")
+    for axis, lines in enumerate(chart.lines, 1):
+        means = np.repeat(means, np.diff(lines), axis)
+    return np.where(np.isnan(pixels), means, pixels)
