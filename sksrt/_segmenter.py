@@ -20,7 +20,7 @@ from ._state import all_or_nothing, stamped, unstamped
 from .quadtree import Quadtree, coding, inpainting, outputs, posterior, sampling
 from .quadtree.batches import map_images
 from .quadtree.choices import Fixed
-from .quadtree.fitting import MOST_STEPS, fit_model
+from .quadtree.fitting import MOST_STEPS, fit_model, has_converged
 from .quadtree.model import LARGEST_CELL, Model
 from .quadtree.neighbors import MOST_NEIGHBORS
 from .quadtree.textures import FINAL_STEPS, MOST_TEXTURES, Textures, fit_textures, texture_maps
@@ -87,9 +87,12 @@ class QuadtreeARSegmenter(CallbackSupportMixin, TransformerMixin, BaseEstimator)
     offset_ : float
         What is subtracted from every pixel before the regression; 0 if ``coef_prior`` is fixed.
     lower_bounds_ : ndarray of shape (n_iter_,)
-        The log evidence of the training pixels that EM saw, in nats a value, at each step.
+        At each EM step, the log evidence of a sample of the training images in nats a value,
+        less an allowance for rounding.
     n_iter_ : int
-        The number of EM steps.
+        The number of EM steps, at most 60.
+    converged_ : bool
+        Whether the last step gained under 1e-4 nats a value. Inference is exact either way.
     image_shape_ : tuple of int
         The shape of one training image.
     n_features_in_ : int
@@ -182,7 +185,7 @@ class QuadtreeARSegmenter(CallbackSupportMixin, TransformerMixin, BaseEstimator)
         self.coef_prior_ = [(prior.mean.copy(), prior.precision.copy()) for prior in model.priors]
         self.noise_gains_ = [prior.gains.copy() for prior in model.priors]
         self.noise_prior_ = np.array([(prior.shape, prior.rate) for prior in model.priors])
-        self.offset_ = model.offset
+        self.offset_, self.converged_ = model.offset, has_converged(history)
         self.lower_bounds_, self.n_iter_ = np.array(history), len(history)
 
     def transform(self, X: ArrayLike) -> np.ndarray:

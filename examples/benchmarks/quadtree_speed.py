@@ -15,7 +15,7 @@ from threadpoolctl import threadpool_limits
 
 from sksrt import QuadtreeARSegmenter
 
-BATCHES = (1, 8), (10_000, 8), (1000, 28), (100, 112), (1, 512), (1, 4096)
+BATCHES = (1, 8), (10_000, 8), (1000, 28), (1, 112), (100, 112), (1, 512), (1, 4096)
 
 
 def photographs(n_images, side):
@@ -96,7 +96,8 @@ def jobs():
 def segment_in_fresh_process(side, n_neighbors):
     segmenter = QuadtreeARSegmenter(n_neighbors).fit([data.camera()])
     segmenter.segment(data.camera())
-    seconds = timed(segmenter.segment, photographs(1, side)[0], repeats=2 if side < 8192 else 1)[1]
+    image = photographs(1, side)[0]
+    seconds = min(timed(segmenter.segment, image)[1] for _ in range(3))
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     return seconds, peak * (1 if sys.platform == "darwin" else 1024)
 

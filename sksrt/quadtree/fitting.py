@@ -43,7 +43,7 @@ def fit_model(
     model.split_probs[levels] = fixed.split_probs_by_level(n_levels)[levels]
 
     side = _TILE_CELLS * model.cell_size
-    tiles = sample_tiles(images, side, _SAMPLE_CELLS * model.cell_size**2)
+    tiles = sample_tiles(images, side, _SAMPLE_CELLS * model.cell_size**2 // images.shape[3])
     values = np.concatenate([tile.pixels.ravel() for tile in tiles]).astype(np.float64)
     scale, rounding = _spread_and_resolution(values)
     offset = 0.0 if fixed.coefficients else float(values.mean())
@@ -60,8 +60,7 @@ def fit_model(
         tasks = [(model, group, shape, learned) for group in handles]
         evidence, counts, sums = zip(*parallel_map(_e_step, tasks, n_jobs), strict=True)
         history.append(float(sum(evidence) / n_values))
-        has_converged = len(history) > 1 and history[-1] - history[-2] < _TOLERANCE
-        if finish_step() or has_converged or len(history) == MOST_STEPS:
+        if finish_step() or has_converged(history) or len(history) == MOST_STEPS:
             break
         priors = list(model.priors)
         for channel, parts in zip(learned, zip(*sums, strict=True), strict=True):
@@ -73,6 +72,11 @@ def fit_model(
     if fixed.split_probs is None:
         model = _fit_split_probs(model, images, n_jobs)
     return model, history
+
+
+def has_converged(history: list[float]) -> bool:
+    """Say whether the last EM step gained next to nothing."""
+    return len(history) > 1 and history[-1] - history[-2] < _TOLERANCE
 
 
 def _spread_and_resolution(values: np.ndarray) -> tuple[float, float]:

@@ -99,21 +99,25 @@ def cells_along(length: int, size: int) -> int:
     return -(-length // size)
 
 
-@kernel()
 def enlarge(cells: np.ndarray, size: int, height: int, width: int) -> np.ndarray:
     """Give every pixel the value of its cell."""
-    pixels = np.empty((len(cells), height, width), cells.dtype)
-    shift = int(math.log2(size) + 0.5)
+    pixels = np.empty((len(cells), height, width), cells.dtype)  # numpy asks for huge pages
+    _enlarge(cells, size.bit_length() - 1, pixels)
+    return pixels
+
+
+@kernel()
+def _enlarge(cells: np.ndarray, shift: int, pixels: np.ndarray) -> None:
+    _, height, width = pixels.shape
     for item in range(len(cells)):
         for y in range(height):
-            if y % size == 0:
+            if y % (1 << shift) == 0:
                 for x in range(width):
                     pixels[item, y, x] = cells[item, y >> shift, np.uint64(x >> shift)]
             else:
                 line, above = pixels[item, y], pixels[item, y - 1]
                 for x in range(width):
                     line[x] = above[x]
-    return pixels
 
 
 def _log_choices(split_probs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

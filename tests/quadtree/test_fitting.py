@@ -39,6 +39,7 @@ def test_fit_recovers_the_prior_of_sampled_images(source):
     fitted = QuadtreeARSegmenter(2, min_block_size=8).fit(images[:200])
     assert_allclose(fitted.split_prob_, KNOWN["split_prob"], atol=0.06)
     assert_allclose(fitted.coef_prior_[0][0][:2], [0.4, 0.2], atol=0.02)
+    assert fitted.converged_
     shape, rate = fitted.noise_prior_[0]
     assert_allclose([shape, rate * fitted.noise_gains_[0][0]], [4, 4], rtol=0.15)
     assert fitted.score(images[200:]) > source.score(images[200:]) - 1
