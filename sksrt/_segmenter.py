@@ -86,7 +86,7 @@ class QuadtreeARSegmenter(CallbackSupportMixin, TransformerMixin, BaseEstimator)
         absolute difference across each pair of neighbours that share a side.
     offset_ : float
         What is subtracted from every pixel before the regression; 0 if ``coef_prior`` is fixed.
-    lower_bounds_ : ndarray of shape (n_iter_,)
+    lower_bounds_ : ndarray
         At each EM step, the log evidence of a sample of the training images in nats a value,
         less an allowance for rounding.
     n_iter_ : int
@@ -329,7 +329,7 @@ class QuadtreeARSegmenter(CallbackSupportMixin, TransformerMixin, BaseEstimator)
 
         Returns
         -------
-        images : ndarray of shape (n_samples, *image_shape_)
+        images : ndarray of shape (n_samples, height, width[, channels])
             The images.
         trees : list of Quadtree
             The tree and leaves behind each image, if ``return_trees``.

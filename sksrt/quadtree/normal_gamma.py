@@ -164,10 +164,10 @@ def _sum_cells(
     count: int,
     statistics: np.ndarray,
 ) -> None:
-    """Sum over the pixels of ``count`` cells. Their design is padded to a multiple of four."""
+    """Sum over the pixels of ``count`` cells. Their design is padded to 4 or 16 places."""
     (n_taps, n_places, _), out = design.shape, uint64(first)
-    weights, weighted = np.empty(n_places * LANES), np.empty((n_places, LANES))
-    flat, flat_weighted = design.reshape(n_taps, -1), weighted.reshape(-1)
+    weights, weighted = np.empty(n_places * LANES), np.empty(n_places * LANES)
+    flat = design.reshape(n_taps, -1)
     sums, product = np.empty(LANES), np.empty(LANES)
     weights[:] = gains[0]
     for pair in range(len(pairs)):
@@ -189,19 +189,27 @@ def _sum_cells(
 
     for i in range(n_taps):
         for pixel in range(len(weights)):
-            flat_weighted[pixel] = weights[pixel] * flat[i, pixel]
+            weighted[pixel] = weights[pixel] * flat[i, pixel]
         for j in range(i + 1):
-            sums[:] = 0.0
-            for place in range(0, n_places, 4):
-                for lane in range(count):
-                    sums[lane] += (
-                        weighted[place, lane] * design[j, place, lane]
-                        + weighted[place + 1, lane] * design[j, place + 1, lane]
-                        + weighted[place + 2, lane] * design[j, place + 2, lane]
-                        + weighted[place + 3, lane] * design[j, place + 3, lane]
-                    )
+            # A constant number of places lets the compiler keep each sum in a register.
+            if n_places == 16:
+                _sum_products(weighted, flat, j, 16, sums)
+            else:
+                _sum_products(weighted, flat, j, 4, sums)
             for lane in range(count):
                 statistics[i * (i + 1) // 2 + j, out + uint64(lane)] = sums[lane]
+
+
+@kernel(inline="always")
+def _sum_products(
+    weighted: np.ndarray, design: np.ndarray, tap: int, n_places: int, sums: np.ndarray
+) -> None:
+    for lane in range(len(sums)):
+        total = 0.0
+        for place in range(n_places):
+            pixel = uint64(place * LANES + lane)
+            total += weighted[pixel] * design[tap, pixel]
+        sums[lane] = total
 
 
 @kernel(inline="always")

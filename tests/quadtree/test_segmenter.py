@@ -3,6 +3,7 @@ import pickletools
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 from copy import deepcopy
+from pathlib import Path
 
 import joblib
 import numpy as np
@@ -236,6 +237,12 @@ def test_saved_state_is_plain_and_versioned(photograph, tmp_path, monkeypatch):
     monkeypatch.setattr(_state, "FORMAT", 0)
     with pytest.raises(ValueError, match="newer sksrt"):
         pickle.loads(saved)
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
+def test_a_model_saved_in_the_first_format_still_gives_its_features(photograph):
+    segmenter, features = joblib.load(Path(__file__).with_name("saved_segmenter.joblib"))
+    assert_allclose(segmenter.transform([photograph]), features, rtol=1e-6)
 
 
 def test_verbose_shows_progress(patches, capsys):
