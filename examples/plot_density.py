@@ -2,8 +2,8 @@
 Anomalies, samples and imputation
 =================================
 
-One density, fitted to the digits 0 to 8, does three jobs. It gives the unseen 9s a low
-probability, it draws new images, and it fills in missing pixels.
+One density, fitted to every digit but 4, does three jobs. It finds the unseen 4s, whose
+parts do not fit together, it draws new images, and it fills in missing pixels.
 """
 
 import matplotlib.pyplot as plt
@@ -16,15 +16,17 @@ from sksrt import SRTDensity
 
 digits = load_digits()
 X, X_test, y, y_test = train_test_split(digits.images, digits.target, random_state=0)
-density = SRTDensity(random_state=0, n_jobs=-1).fit(X[y != 9])
+density = SRTDensity(random_state=0, n_jobs=-1).fit(X[y != 4])
 
-scores, is_nine = density.score_samples(X_test), y_test == 9
-holed = X_test[~is_nine][:10].copy()
+scores, is_new = density.coherence(X_test), y_test == 4
+holed = X_test[~is_new][:10].copy()
 holed[:, 3:6, 2:7] = np.nan
 
-figure, axes = plt.subplot_mosaic("HS;HM;HI", figsize=(10, 3.4), width_ratios=[1, 2], layout="constrained")
-axes["H"].hist([scores[~is_nine], scores[is_nine]], 15, density=True, label=["0 to 8", "9"])
-axes["H"].set(xlabel="log probability", title=f"ROC AUC {roc_auc_score(is_nine, -scores):.2f}")
+figure, axes = plt.subplot_mosaic(
+    "HS;HM;HI", figsize=(10, 3.4), width_ratios=[1, 2], layout="constrained"
+)
+axes["H"].hist([scores[~is_new], scores[is_new]], 15, density=True, label=["seen digits", "4"])
+axes["H"].set(xlabel="coherence (nats)", title=f"ROC AUC {roc_auc_score(is_new, -scores):.2f}")
 axes["H"].legend()
 rows = {"Samples": density.sample(10), "Missing pixels": holed, "Imputed": density.impute(holed)}
 for title, images in rows.items():

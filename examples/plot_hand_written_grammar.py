@@ -17,9 +17,13 @@ def houses(purity):
     productions = {"House -> Roof / Front": 1, "Front -> Wall | Rest": 1, "Rest -> Door | Wall": 1}
     colours = {"Roof": 0, "Door": 1, "Wall": 2}
     for state, own in colours.items():
-        productions |= {f"{state} -> {u}": purity if u == own else (1 - purity) / 2 for u in range(3)}
+        productions |= {
+            f"{state} -> {u}": purity if u == own else (1 - purity) / 2 for u in range(3)
+        }
     sizes = {"Roof": ({3: 1, 4: 2, 5: 1}, None), "Door": (None, {3: 1, 4: 1})}
-    return Grammar.from_rules(productions, patches=colours, sizes=sizes, fixed=["House -> Roof / Front"])
+    return Grammar.from_rules(
+        productions, patches=colours, sizes=sizes, fixed=["House -> Roof / Front"]
+    )
 
 
 images = houses(0.75).sample((12, 16), n_samples=100, random_state=0)

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils import check_random_state, check_scalar
+from sklearn.utils import check_scalar
 from sklearn.utils.validation import check_is_fitted
 
 from ._images import check_scale, validate_images
@@ -109,12 +109,9 @@ class BaseSRT(CallbackSupportMixin, BaseEstimator):
             check_scale(images, *self._value_range)
         return images
 
-    def _rng(self) -> np.random.Generator:
-        return np.random.default_rng(check_random_state(self.random_state).randint(2**31 - 1))
-
     def _start_afresh(self, samples: list[Sample], n_groups: int, rng: np.random.Generator) -> None:
         survey = Survey.of(samples, rng)
-        self._value_range = float(survey.low), float(survey.high)
+        self._value_range = survey.low, survey.high
         self._fits = [None] * n_groups
         self._recipe: Recipe | None = None
         if isinstance(self.init, str):

@@ -12,6 +12,7 @@ from sklearn.utils.multiclass import check_classification_targets
 
 from ._base import BaseSRT
 from ._images import as_weights
+from ._parameters import generator_from
 from ._progress import fit_progress, with_callbacks
 from ._state import all_or_nothing
 from .grammar import Grammar, ParseTree
@@ -191,7 +192,7 @@ class SRTClassifier(ClassifierMixin, BaseSRT):
     def _learn(
         self, samples: dict[int, Sample], resume: bool, finish_step: Callable[[], bool] | None
     ) -> None:
-        self.class_prior_, rng = self._read_priors(), self._rng()
+        self.class_prior_, rng = self._read_priors(), generator_from(self.random_state)
         if not resume:
             present = list(samples.values())
             self._start_afresh(present, len(self.classes_), rng)

@@ -12,10 +12,11 @@ from sklearn.utils.validation import check_is_fitted
 
 from ._base import BaseSRT
 from ._images import as_weights
+from ._parameters import generator_from
 from ._progress import fit_progress, with_callbacks
 from ._state import all_or_nothing
 from .grammar import Grammar, ParseTree
-from .grammar.inference import parse_all
+from .grammar.inference import coherences, parse_all
 from .grammar.sample import Rows, Sample
 
 
@@ -143,7 +144,7 @@ class SRTDensity(DensityMixin, BaseSRT):
         self, X: ArrayLike, sample_weight: Any, resume: bool, finish_step: Callable[[], bool] | None
     ) -> None:
         resume = resume and self.__sklearn_is_fitted__()
-        images, rng = self._read_training_images(X, resume), self._rng()
+        images, rng = self._read_training_images(X, resume), generator_from(self.random_state)
         weights = as_weights(sample_weight, len(images))
         sample = Sample.distinct(Rows(images, np.arange(len(images))), weights)
         if not resume:
@@ -186,6 +187,26 @@ class SRTDensity(DensityMixin, BaseSRT):
         """
         return float(self.score_samples(X).mean())
 
+    def coherence(self, X: ArrayLike) -> np.ndarray:
+        """Return how well the four quarters of each image fit together; low for anomalies.
+
+        This is the image's log probability less those of its quarters on their own. Use it to
+        find new kinds of shape. :meth:`score_samples` is better for corrupted pixels, but ranks
+        any plain image above a detailed one.
+
+        Parameters
+        ----------
+        X : array-like
+            The images.
+
+        Returns
+        -------
+        ndarray of shape (n_images,)
+            In nats.
+        """
+        images = self._read_images(X)
+        return coherences(self.grammar_, images, self.n_jobs, "Scoring" if self.verbose else None)
+
     def bic(self, X: ArrayLike) -> float:
         """Return the Bayesian information criterion; lower is better.
 
@@ -217,7 +238,9 @@ class SRTDensity(DensityMixin, BaseSRT):
         """
         check_is_fitted(self)
         check_scalar(n_samples, "n_samples", Integral, min_val=1)
-        images = self.grammar_.sample(self.image_shape_[:2], n_samples, self._rng())
+        images = self.grammar_.sample(
+            self.image_shape_[:2], n_samples, generator_from(self.random_state)
+        )
         return images.reshape(n_samples, *self.image_shape_)
 
     def parse(self, X: ArrayLike) -> list[ParseTree]:

@@ -108,7 +108,7 @@ def check_scale(images: np.ndarray, low: float, high: float) -> None:
     lowest, highest, span = lowest[varied], highest[varied], high - low
     is_wider = np.median(highest - lowest) > 8 * span
     is_unit = span >= 8 and lowest.min() >= 0 and highest.max() <= 1
-    is_narrower = highest.max() - lowest.min() < span / 200
+    is_narrower = max(highest.max(), -lowest.min()) < span / 200
     is_centred = low >= 0 > lowest.min() and abs(np.nanmean(probe)) < 0.15 * np.nanstd(probe)
     if is_wider or is_unit or is_narrower or is_centred:
         raise ValueError(
@@ -156,6 +156,24 @@ def _with_channels(array: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
     return array.reshape(len(array), *shape[:2], -1)
 
 
+def _looks_like_one_picture(array: np.ndarray) -> bool:
+    """Test whether a 2-D array is as smooth from row to row as it is along its rows."""
+    if min(array.shape) < 16 or len(array) > 4 * array.shape[1]:
+        return False
+    middle = tuple(slice(max(size // 2 - 256, 0), size // 2 + 256) for size in array.shape)
+    pixels = np.nan_to_num(as_float(array[middle]), posinf=0, neginf=0)
+
+    def change(lag: int, axis: int) -> float:
+        lines = np.moveaxis(pixels, axis, 0)
+        return float(np.mean(np.abs(lines[lag:] - lines[:-lag])))
+
+    down, across, side = change(1, 0), change(1, 1), math.isqrt(array.shape[1])
+    # In a flat square image, pixels a whole side apart are neighbours too.
+    if side**2 == array.shape[1] and side < pixels.shape[1] and change(side, 1) < 1.25 * across:
+        return False
+    return across / 3 < down < min(3 * across, 0.75 * change(8, 0))
+
+
 def _shape_to_fit(array: np.ndarray, image_shape: Any) -> tuple[int, ...]:
     if image_shape is not None:
         shape = np.asarray(image_shape)
@@ -170,6 +188,11 @@ def _shape_to_fit(array: np.ndarray, image_shape: Any) -> tuple[int, ...]:
     if array.ndim > 2:
         return array.shape[1:]
     length = array.shape[1]
+    if _looks_like_one_picture(array):
+        raise ValueError(
+            f"X, of shape {array.shape}, looks like one image rather than a batch. Pass [image], "
+            "or set image_shape if each row is an image."
+        )
     if math.isqrt(length) ** 2 == length:
         return (math.isqrt(length),) * 2
     if length > LONGEST_ROW:

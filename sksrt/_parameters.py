@@ -1,7 +1,10 @@
-"""Checks of parameters that scikit-learn has no public helper for."""
+"""Ways of reading parameters that scikit-learn has no public helper for."""
 
 from collections.abc import Sequence
 from typing import Any
+
+import numpy as np
+from sklearn.utils import check_random_state
 
 
 def check_option(name: str, value: Any, options: Sequence[str], other: str = "") -> None:
@@ -9,3 +12,8 @@ def check_option(name: str, value: Any, options: Sequence[str], other: str = "")
     if not (isinstance(value, str) and value in options):
         allowed = ", ".join([*map(repr, options), other] if other else map(repr, options))
         raise ValueError(f"{name} must be one of {allowed}; got {value!r}.")
+
+
+def generator_from(random_state: Any) -> np.random.Generator:
+    """Return a generator seeded by an estimator's ``random_state``."""
+    return np.random.default_rng(check_random_state(random_state).randint(2**31 - 1))

@@ -1,7 +1,7 @@
 """Reports of a fit's progress: to a bar, and to scikit-learn's callbacks where it has them."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import Any
 
 from tqdm.auto import tqdm
@@ -36,14 +36,17 @@ def fit_progress(
         task.call_on_fit_task_begin(**about)
 
     def finish_step() -> bool:
-        bar.update()
+        if bar is not None:
+            bar.update()
         if task is None:
             return False
         step = task.subcontext(task_name=step_name)
         step.call_on_fit_task_begin(**about)
         return bool(step.call_on_fit_task_end(**about))
 
-    with tqdm(desc="Fitting", total=n_steps, unit=step_name, disable=not estimator.verbose) as bar:
+    # Even a disabled bar would start a thread.
+    shown = tqdm(desc="Fitting", total=n_steps, unit=step_name) if estimator.verbose else None
+    with nullcontext() if shown is None else shown as bar:
         yield finish_step
     if task is not None:
         task.call_on_fit_task_end(**about, reconstruction_attributes={})

@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
-from sklearn.utils import check_random_state, check_scalar
+from sklearn.utils import check_scalar
 from sklearn.utils.validation import check_is_fitted
 
 from ._images import as_image, check_scale, validate_images
-from ._parameters import check_option
+from ._parameters import check_option, generator_from
 from ._progress import CallbackSupportMixin, fit_progress, with_callbacks
 from ._state import all_or_nothing, stamped, unstamped
 from .quadtree import Quadtree, coding, inpainting, outputs, posterior, sampling
@@ -173,7 +173,12 @@ class QuadtreeARSegmenter(CallbackSupportMixin, TransformerMixin, BaseEstimator)
             self._model: Model = model
             self._textures: Textures | None = None
             if self.n_textures is not None:
-                settings = self.n_textures, self._rng(), self.n_jobs, finish_step
+                settings = (
+                    self.n_textures,
+                    generator_from(self.random_state),
+                    self.n_jobs,
+                    finish_step,
+                )
                 self._textures = fit_textures(model, images, *settings)
             self._publish(model, history)
         return self
@@ -310,7 +315,9 @@ class QuadtreeARSegmenter(CallbackSupportMixin, TransformerMixin, BaseEstimator)
             Floats, shaped like ``image``. Known pixels are unchanged.
         """
         pixels, progress = self._read_image(image), "Inpainting" if self.verbose else None
-        filled = inpainting.inpaint(self._model, pixels, self._rng(), self.n_jobs, progress)
+        filled = inpainting.inpaint(
+            self._model, pixels, generator_from(self.random_state), self.n_jobs, progress
+        )
         return filled[..., 0] if filled.shape[2] == 1 and np.ndim(image) == 2 else filled
 
     def sample(
@@ -337,7 +344,9 @@ class QuadtreeARSegmenter(CallbackSupportMixin, TransformerMixin, BaseEstimator)
         check_is_fitted(self)
         check_scalar(n_samples, "n_samples", Integral, min_val=1)
         height, width = self.image_shape_[:2]
-        images, trees = sampling.sample(self._model, n_samples, height, width, self._rng())
+        images, trees = sampling.sample(
+            self._model, n_samples, height, width, generator_from(self.random_state)
+        )
         images = images.reshape(n_samples, *self.image_shape_)
         return (images, trees.quadtrees()) if return_trees else images
 
@@ -411,9 +420,6 @@ class QuadtreeARSegmenter(CallbackSupportMixin, TransformerMixin, BaseEstimator)
     def _map(self, function: Callable[..., Any], images: np.ndarray, title: str) -> np.ndarray:
         step = self._model.images_at_once(*images.shape[1:3])
         return map_images(function, images, step, self.n_jobs, title if self.verbose else None)
-
-    def _rng(self) -> np.random.Generator:
-        return np.random.default_rng(check_random_state(self.random_state).randint(2**31 - 1))
 
 
 def _check_size(images: np.ndarray, min_block_size: int) -> None:

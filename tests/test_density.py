@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from scipy.special import logsumexp
 from sklearn.datasets import load_digits
+from sklearn.metrics import roc_auc_score
 
 from sksrt import SRTDensity
 from sksrt.datasets import make_noisy_digits, noisy_digits_log_likelihood
@@ -48,11 +49,12 @@ def test_imputation_beats_the_mean_image():
     )
 
 
-def test_bic_counts_the_parameters_of_independent_pixels():
+def test_bic_counts_parameters_and_prefers_the_true_size():
     images = np.random.default_rng(0).integers(2, size=(200, 2, 3))
-    density = SRTDensity(1).fit(images)
-    assert density.bic(images) == pytest.approx(6 * np.log(200) - 400 * density.score(images))
-    assert density.bic(images) < SRTDensity(4, random_state=0).fit(images).bic(images)
+    one, three = (SRTDensity(n, init="random", random_state=0).fit(images) for n in (1, 3))
+    # One state has two rules and two terminals, which sum to 1.
+    assert one.bic(images) == pytest.approx(3 * np.log(200) - 400 * one.score(images))
+    assert one.bic(images) < three.bic(images)
 
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
@@ -71,3 +73,18 @@ def test_more_starts_are_no_worse_and_jobs_change_nothing():
     )
     assert many.mean() >= one.mean()
     np.testing.assert_array_equal(one, parallel)
+
+
+def test_coherence_is_the_quarters_mutual_information():
+    images = all_images((2, 2))
+    density = SRTDensity(3, init="random", random_state=0).fit(images[[0, 15, 15, 3, 6]])
+    joint = np.exp(density.score_samples(images))
+    ones = np.tensordot(joint, images, 1)
+    apart = np.where(images, ones, 1 - ones).prod((1, 2))
+    np.testing.assert_allclose(density.coherence(images), np.log(joint / apart), atol=1e-9)
+
+
+def test_coherence_finds_an_unseen_digit():
+    is_four = load_digits().target == 4
+    density = SRTDensity(32, random_state=0).fit(DIGITS[:600][~is_four[:600]])
+    assert roc_auc_score(~is_four[600:], density.coherence(DIGITS[600:])) > 0.8

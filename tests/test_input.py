@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 from PIL import Image
 from scipy.sparse import csr_array
+from skimage import data
 from sklearn.datasets import load_digits
 
 from sksrt import SRTClassifier, SRTDensity
@@ -143,6 +144,8 @@ def test_0_to_255_after_0_to_1_is_refused(estimator):
     ("X", "message"),
     [
         (np.zeros((2, 154)), "image_shape"),
+        (data.camera()[:256, :256], "looks like one image"),
+        (np.kron(IMAGES[3], np.ones((3, 3))), "looks like one image"),
         (np.zeros((2, 3, 20, 20)), "Channels go on the last axis"),
         (np.zeros((2, 2, 2, 2, 2)), "at most three axes"),
         (np.full((2, 4, 4), np.nan), "Every pixel"),
@@ -156,6 +159,7 @@ def test_wrong_training_input_is_named(X, message):
 
 def test_flat_rows_get_their_shape():
     rows = np.random.default_rng(0).integers(2, size=(9, 12))
+    assert SRTDensity(1).fit(np.repeat(digits.data[:16], 4, 0)).image_shape_ == (8, 8)
     assert SRTDensity(1).fit(rows).image_shape_ == (1, 12)
     assert SRTDensity(1).fit(rows[:, :9]).image_shape_ == (3, 3)
     assert SRTDensity(1, image_shape=(2, 2, 3)).fit(rows).sample(4).shape == (4, 2, 2, 3)

@@ -22,19 +22,33 @@ def likelihood():
 
 
 def anomalies(name, X, y, X_test, y_test):
-    """Hold out each digit in turn. The peers' sizes are tuned by likelihood on all the digits."""
+    """Hold out each digit in turn. The peers are tuned by likelihood on all the digits."""
     X, X_test, scale = flat(X), flat(X_test), X.max()
     searches = [
         GridSearchCV(KernelDensity(), {"bandwidth": [0.1, 0.2, 0.4, 0.8]}, cv=2),
         GridSearchCV(
-            GaussianMixture(random_state=0), {"n_components": [5, 10, 20], "reg_covar": [0.003, 0.03]}, cv=2
+            GaussianMixture(random_state=0),
+            {"n_components": [5, 10, 20], "reg_covar": [0.003, 0.03]},
+            cv=2,
         ),
     ]
     peers = [search.fit(X / scale).best_estimator_ for search in searches]
-    for model in SRTDensity(random_state=0, n_jobs=-1), *peers, IsolationForest(random_state=0):
-        train, test = (X, X_test) if isinstance(model, SRTDensity) else (X / scale, X_test / scale)
-        areas = [roc_auc_score(y_test != k, model.fit(train[y != k]).score_samples(test)) for k in range(10)]
-        print(f"{name:12} {type(model).__name__:16} mean ROC AUC {np.mean(areas):.3f}", flush=True)
+    areas = {}
+    for k in range(10):
+        density = SRTDensity(random_state=0, n_jobs=-1).fit(X[y != k])
+        scores = {
+            "coherence": density.coherence(X_test),
+            "score_samples": density.score_samples(X_test),
+        }
+        for peer in *peers, IsolationForest(random_state=0):
+            scores[type(peer).__name__] = peer.fit(X[y != k] / scale).score_samples(X_test / scale)
+        for key, values in scores.items():
+            areas.setdefault(key, []).append(roc_auc_score(y_test != k, values))
+    print(
+        f"{name}, mean ROC AUC:",
+        *(f"{key} {np.mean(found):.3f}" for key, found in areas.items()),
+        sep="  ",
+    )
 
 
 if options.data and options.only in "likelihood":

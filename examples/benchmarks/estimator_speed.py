@@ -47,16 +47,25 @@ def methods(_):
         X, y = blobs(n_images, shape)
         for n_states in 8, "auto":
             print(f"{shape[0]}×{shape[1]}, n_states={n_states}, fitted to 100 images on one core")
-            classifier, density = (kind(n_states, random_state=0) for kind in (SRTClassifier, SRTDensity))
+            classifier, density = (
+                kind(n_states, random_state=0) for kind in (SRTClassifier, SRTDensity)
+            )
             for model, names in [
-                (classifier, ["predict", "predict_proba", "predict_log_proba", "decision_function", "parse"]),
+                (
+                    classifier,
+                    ["predict", "predict_proba", "predict_log_proba", "decision_function", "parse"],
+                ),
                 (density, ["score_samples", "score", "bic", "parse", "impute"]),
             ]:
                 kind = type(model).__name__
                 print(f"  {kind}.fit {timed(model.fit, X[:100], y[:100])[1]:.2f} s", end="")
                 print(f", partial_fit {timed(model.partial_fit, X[:100], y[:100])[1]:.2f} s")
                 for name in names:
-                    report(f"{kind}.{name}", getattr(model, name), X[: n_images // (4 if name == "parse" else 1)])
+                    report(
+                        f"{kind}.{name}",
+                        getattr(model, name),
+                        X[: n_images // (4 if name == "parse" else 1)],
+                    )
             report("SRTDensity.sample", lambda X, model=density: model.sample(len(X)), X[:100])
     X = np.random.default_rng(0).integers(2, size=(256, 8, 8))
     for n_states in 4, 32:
@@ -76,8 +85,10 @@ def race(folder):
             times.append([timed(model.fit, X, y, repeats=2)[1], timed(model.predict, X_test)[1]])
         (fit, predict), (cnn_fit, cnn_predict) = times
         print(
-            f"{name} {per_class or 'all'}: fit {fit:.2f} s + predict {predict:.2f} s; CNN {cnn_fit:.2f} s + "
-            f"{cnn_predict:.2f} s; {(cnn_fit + cnn_predict) / (fit + predict):.1f}× as fast"
+            f"{name} {per_class or 'all'}: fit {fit:.2f} s + predict {predict:.2f} s; "
+            f"CNN {cnn_fit:.2f} s + "
+            f"{cnn_predict:.2f} s; "
+            f"{(cnn_fit + cnn_predict) / (fit + predict):.1f}× as fast"
         )
 
 
@@ -106,20 +117,29 @@ def scale(_):
             classifier = SRTClassifier(random_state=0).fit(X[:100], y[:100])
             for method in density.fit, density.score_samples, classifier.predict:
                 seconds, peak = timed(method, X[:n_images])[1], peak_megabytes(method, X[:n_images])
-                print(f"{n_images} mapped images, {method.__qualname__}: {seconds:.2f} s, {peak:.0f} MB")
+                print(f"{n_images} mapped, {method.__qualname__}: {seconds:.2f} s, {peak:.0f} MB")
 
 
 def start_up(_):
-    setup = "import time, joblib, sksrt; from sklearn.datasets import load_digits; X, y = load_digits(return_X_y=True)"
+    setup = "import time, joblib, sksrt; from sklearn.datasets import load_digits"
+    setup += "; X, y = load_digits(return_X_y=True)"
 
     def seconds(statement, **environment):
-        code = f"{setup}; start = time.perf_counter(); {statement}; print(time.perf_counter() - start)"
-        return float(subprocess.check_output([sys.executable, "-c", code], env=os.environ | environment))
+        code = f"{setup}; start = time.perf_counter(); {statement}; "
+        code += "print(time.perf_counter() - start)"
+        return float(
+            subprocess.check_output([sys.executable, "-c", code], env=os.environ | environment)
+        )
 
     with tempfile.TemporaryDirectory() as folder:
-        path, fit = str(Path(folder, "model")), "sksrt.SRTClassifier().fit(X[:100], y[:100]).predict(X[:1])"
+        path, fit = (
+            str(Path(folder, "model")),
+            "sksrt.SRTClassifier().fit(X[:100], y[:100]).predict(X[:1])",
+        )
         print(f"First fit and prediction ever: {seconds(fit, NUMBA_CACHE_DIR=folder):.1f} s")
         print(f"The same in a new process: {seconds(fit, NUMBA_CACHE_DIR=folder):.1f} s")
         joblib.dump(SRTClassifier().fit(*blobs(100, (8, 8))), path)
         predict = f"joblib.load({path!r}).predict(X[:1] * 15)"
-        print(f"Load and first prediction in a new process: {seconds(predict, NUMBA_CACHE_DIR=folder):.2f} s")
+        print(
+            f"Load and predict in a new process: {seconds(predict, NUMBA_CACHE_DIR=folder):.2f} s"
+        )

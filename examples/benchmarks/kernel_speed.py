@@ -1,4 +1,4 @@
-"""The dense grammar's kernels on one core, beside the same recursion in PyTorch and torch-struct."""
+"""The dense grammar's kernels on one core, beside PyTorch and torch-struct."""
 
 import warnings
 
@@ -61,14 +61,23 @@ def strings_race():
     rows = np.random.default_rng(0).integers(10, size=(64, 1, 32))
     for n_states in 8, 16, 32:
         probabilities = random_probabilities(n_states, 10)
-        ours, seconds = timed(Grammar.from_probabilities(*probabilities).log_likelihood, rows, False, repeats=5)
+        ours, seconds = timed(
+            Grammar.from_probabilities(*probabilities).log_likelihood, rows, False, repeats=5
+        )
         root, rules, terminals = (torch.tensor(array).log() for array in probabilities)
         # SentCFG keeps the states that split apart from the states that emit.
-        potentials = terminals.T[rows[:, 0]], rules[:, 1].tile(1, 2, 2).expand(64, -1, -1, -1), root.expand(64, -1)
+        potentials = (
+            terminals.T[rows[:, 0]],
+            rules[:, 1].tile(1, 2, 2).expand(64, -1, -1, -1),
+            root.expand(64, -1),
+        )
         with torch.no_grad(), warnings.catch_warnings(action="ignore"):
             theirs, time = timed(lambda p: torch_struct.SentCFG(p).partition, potentials, repeats=2)
         error = np.abs(theirs.numpy() / ours - 1).max()
-        print(f"{n_states:2} states, 64 strings of 32: {seconds * 1e3:.1f} ms, {time / seconds:.0f}× SentCFG (differs {error:.0e})")
+        print(
+            f"{n_states:2} states, 64 strings of 32: {seconds * 1e3:.1f} ms, "
+            f"{time / seconds:.0f}× SentCFG (differs {error:.0e})"
+        )
 
 
 def main():

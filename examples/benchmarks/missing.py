@@ -15,7 +15,9 @@ def holes(kind, shape, rng):
     if kind == "scattered":
         return rng.random(shape) < 0.3
     mask, side = np.zeros(shape, bool), round(np.sqrt(0.3) * shape[1])
-    for image, (top, left) in zip(mask, rng.integers(shape[1] - side + 1, size=(len(mask), 2)), strict=True):
+    for image, (top, left) in zip(
+        mask, rng.integers(shape[1] - side + 1, size=(len(mask), 2)), strict=True
+    ):
         image[top : top + side, left : left + side] = True
     return mask
 
@@ -25,7 +27,9 @@ def from_neighbours(images):
     images = images.copy()
     while (missing := np.isnan(images)).any():
         padded = np.pad(images, ((0, 0), (1, 1), (1, 1)), constant_values=np.nan)
-        around = np.array([padded[:, 1:-1, 2:], padded[:, 1:-1, :-2], padded[:, 2:, 1:-1], padded[:, :-2, 1:-1]])
+        around = np.array(
+            [padded[:, 1:-1, 2:], padded[:, 1:-1, :-2], padded[:, 2:, 1:-1], padded[:, :-2, 1:-1]]
+        )
         known = np.sum(~np.isnan(around), 0)
         images[missing] = (np.nansum(around, 0) / np.where(known, known, np.nan))[missing]
     return images
@@ -37,7 +41,10 @@ for name, per_class in ("mnist", 10), ("usps", 10), ("usps", 100):
     svc, cnn = SVC().fit(flat(X), y), ShiftCNN().fit(X, y)
     for kind in "scattered", "block":
         holed = np.where(holes(kind, X_test.shape, np.random.default_rng(0)), np.nan, X_test)
-        filled = [imputer.fit(flat(X)).transform(flat(holed)) for imputer in (SimpleImputer(), KNNImputer())]
+        filled = [
+            imputer.fit(flat(X)).transform(flat(holed))
+            for imputer in (SimpleImputer(), KNNImputer())
+        ]
         filled.append(flat(from_neighbours(holed)))
         errors = {
             "sksrt": [np.mean(ours.predict(holed) != y_test)],

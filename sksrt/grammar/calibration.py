@@ -16,7 +16,8 @@ from .recipe import Recipe
 from .sample import Sample
 
 _MOST_HELD_OUT = 400
-P = dict(effort=0.3, doubt=0.5, sharpen=0.85)
+_EFFORT = 0.3  # the quick grammars' share of the distorted copies
+_SHARPENING = 0.85  # the final grammars are better than the quick ones
 
 
 def fit_temperature(
@@ -29,7 +30,7 @@ def fit_temperature(
     """Grow quick grammars without some images, and minimise the log loss on those."""
     if recipe is None or recipe.method != "parts" or len(samples) < 2:
         return 1.0
-    recipe = replace(recipe, n_examples=round(recipe.n_examples * P["effort"]))
+    recipe = replace(recipe, n_examples=round(recipe.n_examples * _EFFORT))
     share = max(_MOST_HELD_OUT // len(samples), 1)
     tasks = [
         (recipe, s, n_states, share, r)
@@ -39,7 +40,7 @@ def fit_temperature(
     labels = np.repeat(np.arange(len(samples)), [len(images) for images in held_out])
     scores = log_likelihoods(grammars, np.concatenate(held_out), True, n_jobs)
     # As in Platt's method, a clean sweep of few images is not taken for certainty.
-    doubt = P["doubt"] / (min(sum(map(len, samples)) / 3, len(labels)) + 2)
+    doubt = 0.5 / (min(sum(map(len, samples)) / 3, len(labels)) + 2)
     targets = np.eye(len(samples))[labels] * (1 - doubt)
     rivals = np.where(targets > 0, -np.inf, scores).argmax(1)
     targets[np.arange(len(labels)), rivals] = doubt
@@ -47,7 +48,7 @@ def fit_temperature(
     def loss(log_temperature: float) -> float:
         return -np.sum(targets * log_softmax(scores / np.exp(log_temperature), 1))
 
-    return P["sharpen"] * float(np.exp(minimize_scalar(loss, bounds=(0, 12), method="bounded").x))
+    return _SHARPENING * float(np.exp(minimize_scalar(loss, bounds=(0, 12), method="bounded").x))
 
 
 def _hold_out(

@@ -370,7 +370,7 @@ def score_images(
     end: int,
     scores: np.ndarray,
 ) -> None:
-    """Write some images' log probabilities, or NaN if in doubt. The last eight stay in the chart."""
+    """Write images' log probabilities, or NaN if in doubt. The last eight stay in the chart."""
     for first in range(begin, end, LANES):
         _integrate(statistics, first, work.integral)
         store(work.doubt, 0, splat(0.0))

@@ -11,7 +11,8 @@ from .._parallel import parallel_map
 from .matmul import matmul
 from .simd import LANES, empty_lanes
 
-P = dict(lloyd=4, gap=60)
+_STEPS = 4
+_ALIKE = 60  # the squared distance, in whole units, below which a point seeds no new centre
 _UNIT = 80 * np.pi  # irrational, so that no simple fraction lands halfway between whole numbers
 _SHARES = 13  # a prime, so that each share gets regions of all sizes
 _WIDTH = 2 * LANES
@@ -26,7 +27,6 @@ def _seed(
     order: np.ndarray,
     centres: np.ndarray,
     most: int,
-    gap: float,
 ) -> int:
     """Take the first points that differ as centres, and return how many there are."""
     size, n_centres = end - begin, 0
@@ -36,7 +36,7 @@ def _seed(
             centre, distance = centres[other * size :], np.float32(0)
             for k in range(size):
                 distance += (point[k] - centre[k]) ** 2
-            if distance < gap:
+            if distance < _ALIKE:
                 is_new = False
                 break
         if is_new:
@@ -131,15 +131,11 @@ def _cluster(
     order: np.ndarray,
     centres: np.ndarray,
     labels: np.ndarray,
-    steps: int,
-    gap: float,
 ) -> None:
     for region in range(len(regions)):
         begin, end, most, start = regions[region]
-        n_centres = _seed(
-            points, begin, end, order[start : start + len(points)], centres, most, gap
-        )
-        for _ in range(steps + 1):
+        n_centres = _seed(points, begin, end, order[start : start + len(points)], centres, most)
+        for _ in range(_STEPS):
             _assign(lanes, begin, end - begin, centres, n_centres, labels[region])
             n_centres = _update(points, begin, end, centres, n_centres, labels[region])
 
@@ -151,7 +147,7 @@ def _cluster_share(
         np.max(regions[:, 2] * (regions[:, 1] - regions[:, 0]), initial=0), np.float32
     )
     labels = np.zeros((len(regions), lanes.size // points.shape[1]), np.int32)
-    _cluster(points, lanes, regions, order, centres, labels, P["lloyd"], P["gap"])
+    _cluster(points, lanes, regions, order, centres, labels)
     return labels
 
 

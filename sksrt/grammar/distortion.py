@@ -4,7 +4,8 @@ import numpy as np
 
 from .._jit import kernel
 
-P = dict(amt=0.08, sh=0.17, shift=0.065, ela=0.02, rot=0.13)
+# Deviations at strength 1. Shifts and bends are shares of the image's size.
+_SHIFT, _STRETCH, _SLANT, _TURN, _BEND = 0.065, 0.08, 0.17, 0.13, 0.0125
 _N_WAVES = 4
 
 
@@ -54,11 +55,11 @@ def distort(
         bases.append(np.vstack([waves, place - 0.5]))
     # The displacement, as a share of the image's size, is a sum of products of the two bases.
     terms = np.zeros((n_images, 2, _N_WAVES + 1, _N_WAVES + 1))
-    terms[:, :, :-1, :-1] = rng.normal(0, P["ela"] / 2, (n_images, 2, _N_WAVES, _N_WAVES))
-    terms[:, :, 0, 0] = rng.normal(0, P["shift"], (n_images, 2))
-    terms[:, :, -1, 0], terms[:, :, 0, -1] = rng.normal(0, P["amt"], (2, n_images, 2))
-    terms[:, 1, -1, 0] += rng.normal(0, P["sh"], n_images)
-    turn = rng.normal(0, P["rot"], n_images)
+    terms[:, :, :-1, :-1] = rng.normal(0, _BEND, (n_images, 2, _N_WAVES, _N_WAVES))
+    terms[:, :, 0, 0] = rng.normal(0, _SHIFT, (n_images, 2))
+    terms[:, :, -1, 0], terms[:, :, 0, -1] = rng.normal(0, _STRETCH, (2, n_images, 2))
+    terms[:, 1, -1, 0] += rng.normal(0, _SLANT, n_images)
+    turn = rng.normal(0, _TURN, n_images)
     terms[:, 1, -1, 0] += turn
     terms[:, 0, 0, -1] -= turn
     terms *= strength * np.array([height, width])[:, None, None]

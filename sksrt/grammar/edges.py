@@ -70,7 +70,7 @@ def _grey_plane(
 
 @helper
 def _count_directions(dy: Lanes, dx: Lanes, contrast: float, seen: Lanes, out: np.ndarray) -> None:
-    """Write a gradient as a sum of its nearest axis and its nearest diagonal, and the rest as flat."""
+    """Share a gradient between its nearest axis and its nearest diagonal. The rest is flat."""
     down, up, right, left = (
         larger(dy, 0.0),
         larger(0.0 - dy, 0.0),
@@ -195,7 +195,7 @@ class Edges(Alphabet):
         ]
         out = np.empty((len(images), *map(len, centres), len(self._weights)))
         levels = tuple(map(float, (self.low, self.high, self.background, self.contrast)))
-        _count(np.require(images, float, "CW"), levels, taps, *places, self._weights, out)
+        _count(np.require(images, float, ["C", "W"]), levels, taps, *places, self._weights, out)
         return out
 
     @property
@@ -225,6 +225,3 @@ class Edges(Alphabet):
     def mean(self, emissions: np.ndarray) -> np.ndarray:
         """Return each emission's mean tone."""
         return self.low + (self.high - self.low) * emissions[:, _SHAPE::2] / self.tone_weight
-
-
-P = dict()

@@ -1,27 +1,24 @@
 """The grammar that EM starts from, grown from the training images."""
 
 from dataclasses import replace
-from itertools import chain
+from typing import Any
 
 import numpy as np
 
 from .._images import as_float
-from .._parallel import chunk_slices
+from .._parallel import chunk_slices, parallel_map
 from .alphabets import normalize
 from .counts import Counts
 from .distortion import distort
-from .edges import Edges
-from .em import Fit, run_em
-from .inference import chunks_for, total_counts
+from .em import Fit
 from .model import Grammar
 from .parts import grow_parts
 from .plan import make_plan
 from .recipe import Recipe
-from .sample import Sample
+from .sample import Rows, Sample
 from .stencil import fit_stencil, stencil_grammar
 from .structure import Structure
 
-P = dict(refine=3)
 _DENSE_STATES = 8
 _PIECE = 64  # images that are distorted and described at a time
 
@@ -47,42 +44,29 @@ def _parts(
     recipe: Recipe, sample: Sample, n_states: int, rng: np.random.Generator, n_jobs: int | None
 ) -> Fit:
     """Grow from the images and distorted copies. The copies' counts become the prior."""
-    alphabet, grid, shape = recipe.alphabet, recipe.grid, sample.images.shape[1:]
     images = as_float(sample.some(recipe.n_examples, rng).images)
     n_copies = (
         max(recipe.n_examples - len(images), recipe.n_examples // 2) if recipe.distortion else 0
     )
-    pieces = [images[rows] for rows in chunk_slices(len(images), _PIECE)]
+    pieces = chunk_slices(len(images), _PIECE), chunk_slices(n_copies, _PIECE)
     sources = np.arange(n_copies) % len(images)
-    copies = (
-        alphabet.nearest(
-            distort(
-                images[sources[k : k + _PIECE]],
-                recipe.distortion,
-                recipe.background,
-                recipe.is_noisy,
-                rng,
-            )
-        )
-        for k in range(0, n_copies, _PIECE)
-    )
-    # A density gains from soft assignments of the copies, where a classifier does not.
-    refine = n_copies > 0 and not isinstance(alphabet, Edges)
-    if refine:
-        pieces += copies
-    cells = np.concatenate(
-        [alphabet.cell_statistics(piece, grid) for piece in chain(pieces, copies)]
-    )
-    start, from_copies = grow_parts(cells, len(images), recipe, n_states, rng, n_jobs)
-    if refine:
-        both, weights = np.concatenate(pieces), np.ones(len(cells))
-        start = run_em(
-            start, both, weights, normalized=True, max_iter=P["refine"], tol=0, n_jobs=n_jobs
-        )
-        chunks = chunks_for(start.grammar, both[len(images) :], weights[len(images) :])
-        from_copies = replace(total_counts(start.grammar, chunks, shape, n_jobs), log_likelihood=0)
+    tasks: list[tuple[Any, ...]] = [(recipe, images[rows], None) for rows in pieces[0]]
+    for rows, own_rng in zip(pieces[1], rng.spawn(len(pieces[1])), strict=True):
+        tasks.append((recipe, Rows(images, sources[rows]), own_rng))
+    cells = np.concatenate(list(parallel_map(_describe, tasks, n_jobs)))
     # Weights that stand for repeats leave a copy worth one image; fractions scale it down too.
-    return Fit(start.grammar, (start.prior + from_copies * min(sample.weights.mean(), 1)).compact())
+    return grow_parts(
+        cells, len(images), min(sample.weights.mean(), 1), recipe, n_states, rng, n_jobs
+    )
+
+
+def _describe(recipe: Recipe, images: Any, rng: np.random.Generator | None) -> np.ndarray:
+    """Return the statistics of the images' cells, after distorting them if given ``rng``."""
+    pixels = as_float(images)
+    if rng is not None:
+        pixels = distort(pixels, recipe.distortion, recipe.background, recipe.is_noisy, rng)
+        pixels = recipe.alphabet.nearest(pixels)
+    return recipe.alphabet.cell_statistics(pixels, recipe.grid).astype(np.float32)
 
 
 def _random_dense(recipe: Recipe, sample: Sample, n_states: int, rng: np.random.Generator) -> Fit:

@@ -52,6 +52,17 @@ def log_likelihoods(
     return np.concatenate(list(parallel_map(_score_chunk, tasks, n_jobs, progress))) - offsets
 
 
+def coherences(
+    grammar: "Grammar", images: np.ndarray, n_jobs: int | None, progress: str | None
+) -> np.ndarray:
+    """Return each image's log probability, less the marginal ones of its four quarters."""
+    offset = finite_log_partition(grammar, images.shape[1:])
+    found = _map(
+        _coherence_chunk, grammar, chunks_for(grammar, images), images.shape[1:], n_jobs, progress
+    )
+    return np.concatenate(list(found)) + 3 * offset
+
+
 def total_counts(
     grammar: "Grammar",
     chunks: Sequence[tuple[Any, ...]],
@@ -89,9 +100,10 @@ def _map(
     chunks: Sequence[tuple[Any, ...]],
     shape: tuple[int, ...],
     n_jobs: int | None,
+    progress: str | None = None,
 ) -> Iterator[Any]:
     chart_for(grammar, shape)
-    return parallel_map(work, [(grammar, *chunk) for chunk in chunks], n_jobs)
+    return parallel_map(work, [(grammar, *chunk) for chunk in chunks], n_jobs, progress)
 
 
 def _read(grammar: "Grammar", images: Any) -> tuple[np.ndarray, np.ndarray]:
@@ -109,6 +121,16 @@ def _score_chunk(grammars: Sequence["Grammar"], images: np.ndarray) -> np.ndarra
     pixels, statistics = _read(grammars[0], images)
     scores = [chart_for(grammar, pixels.shape[1:]).score(statistics) for grammar in grammars]
     return np.stack(scores, -1) + grammars[0].alphabet.log_base(pixels)[:, None]
+
+
+def _coherence_chunk(grammar: "Grammar", images: np.ndarray) -> np.ndarray:
+    rows, columns = np.indices((*images.shape[1:3], 1))[:2]
+    quarter = 2 * (rows >= images.shape[1] // 2) + (columns >= images.shape[2] // 2)
+    whole = _score_chunk([grammar], images)[:, 0]
+    apart = sum(
+        _score_chunk([grammar], np.where(quarter == k, images, np.nan))[:, 0] for k in range(4)
+    )
+    return whole - np.where(np.isneginf(whole), 0, apart)
 
 
 def _count_chunk(grammar: "Grammar", images: Any, weights: np.ndarray) -> Counts:

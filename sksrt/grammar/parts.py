@@ -16,7 +16,11 @@ from .recipe import Recipe
 from .structure import starts
 from .trees import AXIS, FIRST, LEFT, TOP, balanced_tree, fixed_extents, tree_structure
 
-P = dict(rule=0.2, wild=0.2, term=0.1, eps=0.05, epsD=0.005, j0=0.3)
+_STATES_PER_CELL = 0.5  # times n_states, bounds the prototypes of the smallest regions
+# Pseudo-counts: of each rule, of going to the wild card, and of the wild card's own rules.
+_RULE_PRIOR, _TO_WILD_PRIOR, _FROM_WILD_PRIOR = 0.2, 0.2, 10
+# An emission is drawn towards the overall one by some pixels, and by a share of its own.
+_PRIOR_PIXELS, _PIXEL_SMOOTHING, _EDGE_SMOOTHING = 0.1, 0.005, 0.03
 
 
 @kernel()
@@ -74,7 +78,7 @@ def _label_regions(
     ordered = points[:, tree[is_leaf, TOP], tree[is_leaf, LEFT]].reshape(len(points), -1)
     area = np.prod(tree[~is_leaf, 2:4] - tree[~is_leaf, :2], 1)
     end = np.cumsum(is_leaf)[~is_leaf]
-    most = np.minimum(n_states, max(24, n_states * P["j0"]) * area).astype(int)
+    most = np.minimum(n_states, max(24, n_states * _STATES_PER_CELL) * area).astype(int)
     regions = np.stack([(end - area) * points.shape[3], end * points.shape[3], most], -1)
     states = np.zeros((len(tree), len(points)), np.int32)
     states[tree[~is_leaf, FIRST:].T] = cluster_regions(ordered, regions, rng, n_jobs)
@@ -84,18 +88,21 @@ def _label_regions(
 def grow_parts(
     cells: np.ndarray,
     n_originals: int,
+    copy_weight: float,
     recipe: Recipe,
     n_states: int,
     rng: np.random.Generator,
     n_jobs: int | None,
-) -> tuple[Fit, Counts]:
+) -> Fit:
     """Cluster the regions of images, given as their cells' statistics, into a grammar.
 
-    Also returns the counts of the images after the first ``n_originals``.
+    Those after the first ``n_originals`` are distorted copies, and their counts become the prior.
     """
     alphabet, overall = recipe.alphabet, recipe.overall
-    usual = alphabet.estimate(cells.sum(0) + 1e-3 * overall)  # stands in for what is unobserved
-    means = (cells + 1e-9 * usual).reshape(-1, cells.shape[3])
+    usual = alphabet.estimate(
+        cells.sum(0, float) + 1e-3 * overall
+    )  # stands in for what is unobserved
+    means = (cells + (1e-9 * usual).astype(np.float32)).reshape(-1, cells.shape[3])
     means /= alphabet.n_pixels(means)[:, None]
     points = alphabet.embed(means).reshape(*cells.shape[:3], -1)
     tree = balanced_tree(cells.shape[1:3])
@@ -117,18 +124,18 @@ def grow_parts(
     from_copies = count(slice(n_originals, None), rules[:, 3])
     counts = count(slice(n_originals), rules[:, 2]) + from_copies
     pixels = alphabet.n_pixels(counts.terminals)[:, None]
-    smoothing = (P["term"] + P["eps" if isinstance(alphabet, Edges) else "epsD"] * pixels) * overall
+    share = _EDGE_SMOOTHING if isinstance(alphabet, Edges) else _PIXEL_SMOOTHING
+    smoothing = (_PRIOR_PIXELS + share * pixels) * overall
     node = np.repeat(np.flatnonzero(~is_leaf), n_rules)
     child = structure.first_state[tree[node, FIRST]] + rules[:, 1]
     from_wild = (rules[:, 0] == sizes[node] - 1) & (node < len(tree) - 1)
     to_wild = rules[:, 1] == sizes[tree[node, FIRST]] - 1
     popularity = np.bincount(child, counts.rules)[child] / len(cells)
-    rule_prior = P["rule"] + from_wild * popularity * 10 + to_wild * P["wild"]
+    rule_prior = _RULE_PRIOR + from_wild * popularity * _FROM_WILD_PRIOR + to_wild * _TO_WILD_PRIOR
     prior = Counts(0 * root, rule_prior, 0 * stop, smoothing)
     counts += prior
     parents = structure.rule_parents
     probabilities = counts.rules / np.bincount(parents, counts.rules)[parents]
     emissions = alphabet.estimate(counts.terminals)
-    return Fit(
-        Grammar(structure, alphabet, root, probabilities, stop, emissions), prior
-    ), from_copies
+    grammar = Grammar(structure, alphabet, root, probabilities, stop, emissions)
+    return Fit(grammar, (prior + from_copies * copy_weight).compact())

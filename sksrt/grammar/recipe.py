@@ -12,7 +12,7 @@ from .storage import stored_as
 from .structure import Grid
 from .survey import Survey
 
-P = dict(M=300, MD=4000, st=1.0, stD=1.0, J=18, JD=96, cells=12, decay=0.15)
+_EDGE_CELLS = 12  # along a side
 _NOISY = 0.1  # the share of the variance from which images count as noisy
 _LONGEST_STENCIL = 64
 _MOST_CELLS = 4096
@@ -87,10 +87,11 @@ def choose_recipe(
 
     n_images = np.mean([len(sample) for sample in samples])
     if for_classes:
-        n_examples, distortion = np.clip(P["M"] * n_images**0.45, 800, 4000), P["st"]
-        n_states = n_examples / P["J"]
+        # More is always a little better. These sizes keep a fit quicker than a small network's.
+        n_examples = np.clip(330 * n_images**0.45, min(14_400 / np.sqrt(n_cells), 1800), 5500)
+        n_states = n_examples / 24
     else:
-        n_examples, n_states, distortion = P["MD"], P["JD"], P["stD"]
+        n_examples, n_states = 4000, 128
     if not is_picture:  # with no copies, the images alone have to support the states
         n_states = min(n_states, 2 * np.sqrt(n_images))
     affordable = _GROWTH_VALUES / max(survey.probe[0].size, n_cells * len(overall))
@@ -101,7 +102,7 @@ def choose_recipe(
         overall,
         n_examples=max(round(min(n_examples, affordable)), 8),
         n_states=round(n_states),
-        distortion=float(is_picture * distortion * min(10 / n_images, 1) ** P["decay"]),
+        distortion=float(is_picture * min(10 / n_images, 1) ** 0.13),
         is_noisy=bool(is_noisy),
         background=survey.background,
     )
@@ -111,13 +112,13 @@ def _cell_size(shape: tuple[int, ...], for_edges: bool) -> float:
     """Return the side, in pixels, of the smallest region."""
     n_pixels = shape[0] * shape[1]
     if for_edges:
-        return max(np.sqrt(n_pixels) / P["cells"], min(2, min(shape) / 8), 1)
+        return max(np.sqrt(n_pixels) / _EDGE_CELLS, min(2, min(shape) / 8), 1)
     return max(np.sqrt(n_pixels / _MOST_CELLS), max(shape) / _MOST_CELLS, 1)
 
 
 def _are_stencils(samples: Sequence[Sample], alphabet: Alphabet, rng: np.random.Generator) -> bool:
     """Test whether one shifted figure a class leaves nothing but independent noise."""
-    trials = [fit_stencil(sample.some(40, rng), alphabet, rng) for sample in samples[:4]]
-    return sum(trial.unexplained for trial in trials) < 0.3 * sum(
+    trials = [fit_stencil(sample.some(40, rng), alphabet, rng) for sample in samples[:8]]
+    return sum(trial.unexplained for trial in trials) < 0.2 * sum(
         trial.covariance for trial in trials
     )

@@ -51,7 +51,8 @@ class Sample:
         order = np.lexsort(keys.T[::-1])
         images, keys, is_new = images[order], keys[order], np.ones(len(order), bool)
         for row in np.flatnonzero(np.all(keys[1:] == keys[:-1], 1)):
-            is_new[row + 1] = not np.array_equal(*as_float(images[row : row + 2]), equal_nan=True)
+            one, other = as_float(images[row : row + 2])
+            is_new[row + 1] = not np.array_equal(one, other, equal_nan=True)
         return cls(images[is_new], np.bincount(np.cumsum(is_new) - 1, weights[order]))
 
     def __len__(self) -> int:

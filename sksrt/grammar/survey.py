@@ -13,7 +13,9 @@ from .alphabets import Alphabet, Categorical, Gaussian
 from .edges import Edges
 from .sample import Sample
 
-P = dict(c=0.7, tau=4.5, wi=0.3, nsm=1.0)
+# How many observations the edges of one cell count as, and its tones relative to that.
+_CELL_WEIGHT, _TONE_SHARE = 6.0, 0.3
+_FULL_EDGE = 0.7  # of the root mean square gradient
 _PROBE_IMAGES, _PROBE_VALUES = 200, 2**21
 _MOST_SYMBOLS, _FEW_SYMBOLS = 256, 8
 _GREY_BINS = 16
@@ -57,12 +59,19 @@ class Survey:
         most = min(_PROBE_IMAGES, _PROBE_VALUES // int(np.prod(samples[0].images.shape[1:])))
         each = max(most // len(samples), 1)
         probe = np.concatenate([as_float(sample.some(each, rng).images) for sample in samples])
-        return cls(values[0], values[-1], values if is_complete else None, is_integer, probe)
+        return cls(
+            float(values[0]), float(values[-1]), values if is_complete else None, is_integer, probe
+        )
+
+    @property
+    def span(self) -> float:
+        """The range of the values, or 1 if they are all the same."""
+        return self.high - self.low or 1.0
 
     @cached_property
     def grey(self) -> np.ndarray:
         """The probe's mean over channels, from 0 to 1."""
-        return (self.probe.mean(-1) - self.low) / (self.high - self.low or 1)
+        return (self.probe.mean(-1) - self.low) / self.span
 
     @property
     def is_picture(self) -> bool:
@@ -87,7 +96,7 @@ class Survey:
         near, far = (neighbour_covariance(grey - _mean(grey), lag) for lag in (1, 2))
         return max(min(*lines, variance - 2 * near + far), 0) / variance
 
-    @property
+    @cached_property
     def background(self) -> float:
         """The one value that fills most of the border, or NaN."""
         is_border = np.ones(self.probe.shape[1:3], bool)
@@ -119,21 +128,27 @@ class Survey:
             if not are_levels:
                 raise ValueError('emission="grey" needs whole numbers from 0 to 65535.')
             return _grey_levels(observed.astype(np.intp), int(self.high), n_channels)
-        if emission == "gaussian":
-            channels = np.moveaxis(self.probe, -1, 0)
-            centre = np.array([_mean(channel) for channel in channels])
-            spread = np.sqrt([_mean((c - m) ** 2) for c, m in zip(channels, centre, strict=True)])
-            span = self.high - self.low or 1.0
-            return Gaussian(centre, np.where(spread > 1e-9 * span, spread, span))
-        span, weight = self.high - self.low or 1.0, P["tau"] / cell_area
-        background = (self.background - self.low) / span
-        blur = P["nsm"] * np.sqrt(self.noise)
+        return self._gaussian() if emission == "gaussian" else self._edges(cell_area)
+
+    def _gaussian(self) -> Gaussian:
+        channels = np.moveaxis(self.probe, -1, 0)
+        centre = np.array([_mean(channel) for channel in channels])
+        spread = np.sqrt([_mean((c - m) ** 2) for c, m in zip(channels, centre, strict=True)])
+        return Gaussian(centre, np.where(spread > 1e-9 * self.span, spread, self.span))
+
+    def _edges(self, cell_area: float) -> Edges:
+        blur, n_channels = float(np.sqrt(self.noise)), self.probe.shape[-1]
         smooth = gaussian_filter(self.grey, (0, blur, blur), radius=(0, 1, 1))
-        steps = (smooth[:, 2:] - smooth[:, :-2], smooth[:, :, 2:] - smooth[:, :, :-2])
-        contrast = P["c"] * np.sqrt(sum(_mean(step**2) for step in steps)) or 1.0
-        tone_weight = weight * P["wi"] / n_channels
+        steps = smooth[:, 2:] - smooth[:, :-2], smooth[:, :, 2:] - smooth[:, :, :-2]
         return Edges(
-            self.low, self.low + span, background, blur, contrast, weight, tone_weight, n_channels
+            self.low,
+            self.low + self.span,
+            background=(self.background - self.low) / self.span,
+            blur=blur,
+            contrast=_FULL_EDGE * float(np.sqrt(sum(_mean(step**2) for step in steps))) or 1.0,
+            edge_weight=_CELL_WEIGHT / cell_area,
+            tone_weight=_CELL_WEIGHT / cell_area * _TONE_SHARE / n_channels,
+            n_channels=n_channels,
         )
 
 

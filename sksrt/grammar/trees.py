@@ -128,7 +128,9 @@ def tree_structure(
     listed: np.ndarray,
 ) -> Structure:
     """Make a block of each node, a sparse split of each cut, and a patch of each leaf."""
-    extents, extent_of = np.unique(limits.reshape(-1, len(EXTENT)), axis=0, return_inverse=True)
+    extents, extent_of = np.unique(
+        limits.reshape(-1, limits.shape[-1]), axis=0, return_inverse=True
+    )
     inner = tree[:, AXIS] >= 0
     blocks = np.zeros(len(tree), BLOCK)
     blocks["n_states"], blocks["extents"] = n_states, extent_of.reshape(-1, 2)

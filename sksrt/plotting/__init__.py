@@ -2,5 +2,6 @@
 
 from ._fit import EMCurveDisplay, GrammarDisplay
 from ._parse import ParseDisplay
+from ._quadtree import QuadtreeDisplay
 
-__all__ = ["EMCurveDisplay", "GrammarDisplay", "ParseDisplay"]
+__all__ = ["EMCurveDisplay", "GrammarDisplay", "ParseDisplay", "QuadtreeDisplay"]
