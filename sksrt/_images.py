@@ -120,7 +120,7 @@ def check_scale(images: np.ndarray, low: float, high: float) -> None:
 def _as_array(data: Any) -> np.ndarray:
     if issparse(data):
         raise ValueError("Sparse matrices are not supported. Convert them with X.toarray().")
-    if isinstance(data, np.ndarray) and data.dtype == object and data.ndim == 1:
+    if getattr(data, "ndim", 0) == 1 and data.dtype == object:
         data = list(data)
     if isinstance(data, list | tuple):
         data = [_pixels(item) for item in data]

@@ -134,28 +134,26 @@ def test_importing_compiles_nothing():
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 def test_a_dask_cluster_gives_the_same_results_and_gets_the_data_once(monkeypatch):
+    def density(n_jobs, max_iter=5):
+        sent.clear()
+        return SRTDensity(4, max_iter=max_iter, tol=0, random_state=0, n_jobs=n_jobs).fit(X[:200])
+
     def results(n_jobs):
-        density = SRTDensity(4, max_iter=5, tol=0, random_state=0, n_jobs=n_jobs).fit(X[:200])
-        sent_in_em = sum(sent)
         classifier = SRTClassifier(4, random_state=0, n_jobs=n_jobs).fit(X[:60], y[:60])
         depths = QuadtreeARSegmenter(random_state=0, n_jobs=n_jobs).fit_transform(X[:200])
-        return (
-            sent_in_em,
-            density.score_samples(X[:200]),
-            classifier.decision_function(X[:200]),
-            depths,
-        )
+        return classifier.decision_function(X[:200]), depths, density(n_jobs).score_samples(X[:200])
 
     sent, pickled = [], Rows.__reduce__
     monkeypatch.setattr(Rows, "__reduce__", lambda rows: sent.append(len(rows)) or pickled(rows))
-    _, *expected = results(1)
+    expected = results(1)
     cluster = LocalCluster(
         n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None
     )
     with cluster, Client(cluster) as client, joblib.parallel_config(backend="dask"):
-        sent_in_em, *found = results(2)
+        found, sent_in_five_steps = results(2), sum(sent)
+        density(2, max_iter=1)
         n_tasks = client.run(lambda dask_worker: dask_worker.state.executed_count)
-    assert sent_in_em == 200
+    assert sent_in_five_steps == sum(sent) > 0
     assert min(n_tasks.values()) > 0
     for actual, wanted in zip(found, expected, strict=True):
         np.testing.assert_array_equal(actual, wanted)

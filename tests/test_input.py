@@ -172,7 +172,7 @@ def test_a_grey_level_seen_only_at_test_time():
         SRTDensity(2, tol=1).fit((IMAGES[:30] > 127) * 255).score(IMAGES[:5])
 
 
-@pytest.mark.parametrize("value", [0, 7, 0.25])
+@pytest.mark.parametrize("value", [0, 90, 0.25])
 def test_constant_images(value):
     images = np.full((4, 8, 8), value)
     np.testing.assert_allclose(SRTClassifier().fit(images, [0, 0, 1, 1]).predict_proba(images), 0.5)
