@@ -46,21 +46,17 @@ def _fill_holes(plane: np.ndarray, height: int, width: int) -> None:
 
 
 @kernel()
-def _grey_plane(
-    pixels: np.ndarray, shape: tuple[int, int, int], margin: int, background: float
-) -> np.ndarray:
-    """Return the mean over channels, padded by a margin, with the rims of its holes filled."""
+def _grey_plane(pixels: np.ndarray, shape: tuple[int, int, int], margin: int) -> np.ndarray:
+    """Return the mean over channels, with the border repeated and the rims of its holes filled."""
     height, width, n_channels = shape
     padded_height, padded_width = height + 2 * margin, width + 2 * margin
     plane, n_holes = np.empty((padded_height * padded_width, LANES)), splat(0.0)
     for y in range(-margin, height + margin):
         for x in range(-margin, width + margin):
             v, u = min(max(y, 0), height - 1), min(max(x, 0), width - 1)
-            grey = splat(background)
-            if (v == y and u == x) or np.isnan(background):
-                grey = splat(0.0)
-                for c in range(n_channels):
-                    grey += load(pixels, (v * width + u) * n_channels + c) * (1 / n_channels)
+            grey = splat(0.0)
+            for c in range(n_channels):
+                grey += load(pixels, (v * width + u) * n_channels + c) * (1 / n_channels)
             n_holes += 1.0 - _is_observed(grey)
             store(plane, (y + margin) * padded_width + x + margin, grey)
     for _ in range(margin if lane_sum(n_holes) else 0):
@@ -100,7 +96,7 @@ def _share(source: np.ndarray, size: int, place: float, out: np.ndarray) -> None
 @kernel()
 def _count(
     images: np.ndarray,
-    levels: tuple[float, float, float, float],
+    levels: tuple[float, float, float],
     taps: np.ndarray,
     row_places: np.ndarray,
     column_places: np.ndarray,
@@ -109,7 +105,7 @@ def _count(
 ) -> None:
     """Sum the pixels' counts into cells, eight images at a time."""
     n_images, height, width, n_channels = images.shape
-    (low, high, background, contrast), (_, n_rows, n_columns, size) = levels, out.shape
+    (low, high, contrast), (_, n_rows, n_columns, size) = levels, out.shape
     n_taps, padded_width = taps.shape[1], width + taps.shape[1] - 1
     values, sums = images.reshape(n_images, -1), out.reshape(n_images, -1)
     pixels, filtered = np.zeros((values.shape[1], LANES)), np.empty((2 * padded_width, LANES))
@@ -119,7 +115,7 @@ def _count(
         for lane in range(min(LANES, n_images - first)):
             for k in range(len(pixels)):
                 pixels[k, lane] = (values[first + lane, k] - low) / (high - low)
-        plane = _grey_plane(pixels, (height, width, n_channels), n_taps // 2, background)
+        plane = _grey_plane(pixels, (height, width, n_channels), n_taps // 2)
         cells.fill(0)
         for y in range(height):
             for x in range(2 * padded_width):  # smoothed down the columns, then differentiated
@@ -158,8 +154,6 @@ class Edges(Alphabet):
     ----------
     low, high : float
         The values that stand for dark and for light.
-    background : float
-        The value beyond the border, from 0 to 1, or NaN to repeat the border.
     blur : float
         The deviation in pixels of the smoothing before the gradient.
     contrast : float
@@ -170,7 +164,6 @@ class Edges(Alphabet):
 
     low: float
     high: float
-    background: float
     blur: float
     contrast: float
     edge_weight: float
@@ -194,7 +187,7 @@ class Edges(Alphabet):
             for n, c in zip(images.shape[1:], centres, strict=False)
         ]
         out = np.empty((len(images), *map(len, centres), len(self._weights)))
-        levels = tuple(map(float, (self.low, self.high, self.background, self.contrast)))
+        levels = tuple(map(float, (self.low, self.high, self.contrast)))
         _count(np.require(images, float, ["C", "W"]), levels, taps, *places, self._weights, out)
         return out
 

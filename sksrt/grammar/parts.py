@@ -17,10 +17,11 @@ from .structure import starts
 from .trees import AXIS, FIRST, LEFT, TOP, balanced_tree, fixed_extents, tree_structure
 
 _STATES_PER_CELL = 0.5  # times n_states, bounds the prototypes of the smallest regions
-# Pseudo-counts: of each rule, of going to the wild card, and of the wild card's own rules.
-_RULE_PRIOR, _TO_WILD_PRIOR, _FROM_WILD_PRIOR = 0.2, 0.2, 10
-# An emission is drawn towards the overall one by some pixels, and by a share of its own.
-_PRIOR_PIXELS, _PIXEL_SMOOTHING, _EDGE_SMOOTHING = 0.1, 0.005, 0.03
+_WILD_CARD_PRIOR = 10  # pseudo-counts that the wild card's rules share, by their children's use
+_PRIOR_PIXELS = 0.1
+# A rule's pseudo-count, and the share of an emission that is drawn from the overall one. A density
+# gains from free mixing of parts. A class that mixes freely takes in other classes' images.
+_PIXEL_SMOOTHING, _EDGE_SMOOTHING = (0.2, 0.005), (1e-4, 0.03)
 
 
 @kernel()
@@ -124,14 +125,14 @@ def grow_parts(
     from_copies = count(slice(n_originals, None), rules[:, 3])
     counts = count(slice(n_originals), rules[:, 2]) + from_copies
     pixels = alphabet.n_pixels(counts.terminals)[:, None]
-    share = _EDGE_SMOOTHING if isinstance(alphabet, Edges) else _PIXEL_SMOOTHING
+    each_rule, share = _EDGE_SMOOTHING if isinstance(alphabet, Edges) else _PIXEL_SMOOTHING
     smoothing = (_PRIOR_PIXELS + share * pixels) * overall
     node = np.repeat(np.flatnonzero(~is_leaf), n_rules)
     child = structure.first_state[tree[node, FIRST]] + rules[:, 1]
     from_wild = (rules[:, 0] == sizes[node] - 1) & (node < len(tree) - 1)
     to_wild = rules[:, 1] == sizes[tree[node, FIRST]] - 1
     popularity = np.bincount(child, counts.rules)[child] / len(cells)
-    rule_prior = _RULE_PRIOR + from_wild * popularity * _FROM_WILD_PRIOR + to_wild * _TO_WILD_PRIOR
+    rule_prior = each_rule * (1 + to_wild) + from_wild * popularity * _WILD_CARD_PRIOR
     prior = Counts(0 * root, rule_prior, 0 * stop, smoothing)
     counts += prior
     parents = structure.rule_parents

@@ -143,7 +143,6 @@ class Survey:
         return Edges(
             self.low,
             self.low + self.span,
-            background=(self.background - self.low) / self.span,
             blur=blur,
             contrast=_FULL_EDGE * float(np.sqrt(sum(_mean(step**2) for step in steps))) or 1.0,
             edge_weight=_CELL_WEIGHT / cell_area,

@@ -96,13 +96,17 @@ def best_first_tree(picture: np.ndarray, n_leaves: int) -> np.ndarray:
 
 
 def balanced_tree(shape: tuple[int, ...]) -> np.ndarray:
-    """Halve the longer side again and again, down to single cells."""
+    """Halve again and again, down to single cells. Tall regions keep upright strokes whole."""
     nodes: list[list[int]] = []
 
     def add(box: list[int]) -> int:
         sizes, links = (box[BOTTOM] - box[TOP], box[RIGHT] - box[LEFT]), [-1, -1, -1]
         if max(sizes) > 1:
-            axis, first, second = int(sizes[1] > sizes[0]), box.copy(), box.copy()
+            axis, first, second = (
+                int(2 * sizes[1] >= sizes[0] and sizes[1] > 1),
+                box.copy(),
+                box.copy(),
+            )
             first[BOTTOM + axis] = second[axis] = box[axis] + round(sizes[axis] / 2)
             links = [axis, add(first), add(second)]
         nodes.append(box + links)

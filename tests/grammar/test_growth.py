@@ -16,7 +16,7 @@ from sksrt.grammar.edges import Edges
 
 def test_edge_counts_rebuild_the_sobel_gradient():
     images = np.random.default_rng(0).random((11, 7, 9))
-    counts = Edges(0, 1, np.nan, 0, 10, 1, 1).statistics(images[..., None])
+    counts = Edges(0, 1, 0, 10, 1, 1).statistics(images[..., None])
     down, right = (
         np.array([ndimage.sobel(image, axis, mode="nearest") for image in images]) / 4
         for axis in (0, 1)
@@ -32,7 +32,7 @@ def test_edge_counts_rebuild_the_sobel_gradient():
 def test_a_hole_has_no_counts_and_makes_no_edge():
     image = np.full((1, 8, 8, 1), 0.7)
     image[0, 2:6, 3:7] = np.nan
-    edges = Edges(0, 1, np.nan, 0.8, 0.1, 1, 1)
+    edges = Edges(0, 1, 0.8, 0.1, 1, 1)
     np.testing.assert_allclose(edges.statistics(image)[..., 8], ~np.isnan(image[..., 0]))
     assert edges.cell_statistics(image, (np.array([0, 3, 8]),) * 2)[..., 8].sum() == pytest.approx(
         48
