@@ -19,9 +19,10 @@ from .trees import AXIS, FIRST, LEFT, TOP, balanced_tree, fixed_extents, tree_st
 _STATES_PER_CELL = 0.5  # times n_states, bounds the prototypes of the smallest regions
 _WILD_CARD_PRIOR = 10  # pseudo-counts that the wild card's rules share, by their children's use
 _PRIOR_PIXELS = 0.1
-# A rule's pseudo-count, and the share of an emission that is drawn from the overall one. A density
-# gains from free mixing of parts. A class that mixes freely takes in other classes' images.
-_PIXEL_SMOOTHING, _EDGE_SMOOTHING = (0.2, 0.005), (1e-4, 0.03)
+# How tall regions are, a rule's pseudo-count, and the share of an emission that is drawn from the
+# overall one. A density gains from compact parts that mix freely. Classes are told apart better by
+# tall parts, which keep upright strokes whole, and a class that mixes freely takes in its rivals.
+_FOR_PIXELS, _FOR_EDGES = (1, 0.2, 0.005), (2.01, 1e-4, 0.03)
 
 
 @kernel()
@@ -106,7 +107,8 @@ def grow_parts(
     means = (cells + (1e-9 * usual).astype(np.float32)).reshape(-1, cells.shape[3])
     means /= alphabet.n_pixels(means)[:, None]
     points = alphabet.embed(means).reshape(*cells.shape[:3], -1)
-    tree = balanced_tree(cells.shape[1:3])
+    tallest, each_rule, share = _FOR_EDGES if isinstance(alphabet, Edges) else _FOR_PIXELS
+    tree = balanced_tree(cells.shape[1:3], tallest)
     states = _label_regions(tree, points, n_states, rng, n_jobs)
     sizes = states.max(1).astype(np.int64) + 2  # the last state of a block is its wild card
     sizes[-1], is_leaf = 1, tree[:, AXIS] < 0
@@ -125,7 +127,6 @@ def grow_parts(
     from_copies = count(slice(n_originals, None), rules[:, 3])
     counts = count(slice(n_originals), rules[:, 2]) + from_copies
     pixels = alphabet.n_pixels(counts.terminals)[:, None]
-    each_rule, share = _EDGE_SMOOTHING if isinstance(alphabet, Edges) else _PIXEL_SMOOTHING
     smoothing = (_PRIOR_PIXELS + share * pixels) * overall
     node = np.repeat(np.flatnonzero(~is_leaf), n_rules)
     child = structure.first_state[tree[node, FIRST]] + rules[:, 1]

@@ -95,15 +95,15 @@ def best_first_tree(picture: np.ndarray, n_leaves: int) -> np.ndarray:
     return nodes
 
 
-def balanced_tree(shape: tuple[int, ...]) -> np.ndarray:
-    """Halve again and again, down to single cells. Tall regions keep upright strokes whole."""
+def balanced_tree(shape: tuple[int, ...], tallest: float) -> np.ndarray:
+    """Halve down to single cells: the height once it is ``tallest`` times the width."""
     nodes: list[list[int]] = []
 
     def add(box: list[int]) -> int:
         sizes, links = (box[BOTTOM] - box[TOP], box[RIGHT] - box[LEFT]), [-1, -1, -1]
         if max(sizes) > 1:
             axis, first, second = (
-                int(2 * sizes[1] >= sizes[0] and sizes[1] > 1),
+                int(sizes[1] > max(sizes[0] / tallest, 1)),
                 box.copy(),
                 box.copy(),
             )
