@@ -107,7 +107,8 @@ def check_scale(images: np.ndarray, low: float, high: float) -> None:
         return
     lowest, highest, span = lowest[varied], highest[varied], high - low
     is_wider = np.median(highest - lowest) > 8 * span
-    is_unit = span >= 8 and lowest.min() >= 0 and highest.max() <= 1
+    was_not_unit = span >= 8 or (low < -0.25 and high >= 1 and lowest.min() == 0)
+    is_unit = was_not_unit and lowest.min() >= 0 and highest.max() <= 1
     is_narrower = max(highest.max(), -lowest.min()) < span / 200
     is_centred = low >= 0 > lowest.min() and abs(np.nanmean(probe)) < 0.15 * np.nanstd(probe)
     if is_wider or is_unit or is_narrower or is_centred:
@@ -157,9 +158,11 @@ def _with_channels(array: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
 
 
 def _looks_like_one_picture(array: np.ndarray) -> bool:
-    """Test whether a 2-D array is as smooth from row to row as it is along its rows."""
-    if min(array.shape) < 16 or len(array) > 4 * array.shape[1]:
+    """Test for one colour image, or a 2-D array as smooth from row to row as along its rows."""
+    if min(array.shape[:2]) < 16 or len(array) > 4 * array.shape[1]:
         return False
+    if array.ndim > 2:
+        return array.shape[2:] in ((3,), (4,))
     middle = tuple(slice(max(size // 2 - 256, 0), size // 2 + 256) for size in array.shape)
     pixels = np.nan_to_num(as_float(array[middle]), posinf=0, neginf=0)
 
@@ -185,14 +188,14 @@ def _shape_to_fit(array: np.ndarray, image_shape: Any) -> tuple[int, ...]:
                 f"shape {array.shape}, has {array[0].size}."
             )
         return tuple(shape.tolist())
-    if array.ndim > 2:
-        return array.shape[1:]
-    length = array.shape[1]
     if _looks_like_one_picture(array):
         raise ValueError(
             f"X, of shape {array.shape}, looks like one image rather than a batch. Pass [image], "
-            "or set image_shape if each row is an image."
+            "or set image_shape if it is a batch."
         )
+    if array.ndim > 2:
+        return array.shape[1:]
+    length = array.shape[1]
     if math.isqrt(length) ** 2 == length:
         return (math.isqrt(length),) * 2
     if length > LONGEST_ROW:

@@ -18,6 +18,7 @@ from sklearn.exceptions import NotFittedError
 
 import sksrt
 from sksrt import QuadtreeARSegmenter, SRTClassifier, SRTDensity
+from sksrt._parallel import count_workers
 from sksrt.grammar.sample import Rows
 
 X, y = load_digits(return_X_y=True)
@@ -121,6 +122,11 @@ def test_a_read_only_install_with_no_home(tmp_path):
     """
     found = run(script, cwd=tmp_path, env={"HOME": str(home), "PATH": os.environ["PATH"]})
     assert found == f"{package / '__init__.py'} -16"
+
+
+def test_workers_inside_a_search_share_the_cores():
+    inner = joblib.Parallel(2)(joblib.delayed(count_workers)(-1) for _ in range(2))
+    assert inner == [max(joblib.cpu_count() // 2, 1)] * 2
 
 
 def test_importing_compiles_nothing():

@@ -134,10 +134,13 @@ def test_wrong_input_is_named(fitted, X, message):
 
 
 @pytest.mark.parametrize("estimator", [SRTClassifier, SRTDensity])
-def test_0_to_255_after_0_to_1_is_refused(estimator):
-    fitted = estimator(2, tol=1).fit(IMAGES[:30] / 255, LABELS[:30])
+@pytest.mark.parametrize(
+    ("train", "test"), [(IMAGES / 255, IMAGES), (IMAGES / 127.5 - 1, IMAGES / 255)]
+)
+def test_other_changes_of_scale_are_refused(estimator, train, test):
+    fitted = estimator(2, tol=1).fit(train[:30], LABELS[:30])
     with pytest.raises(ValueError, match="same scale"):
-        scores_of(fitted, IMAGES[:5])
+        scores_of(fitted, test[:5])
 
 
 @pytest.mark.parametrize(
@@ -145,6 +148,7 @@ def test_0_to_255_after_0_to_1_is_refused(estimator):
     [
         (np.zeros((2, 154)), "image_shape"),
         (data.camera()[:256, :256], "looks like one image"),
+        (data.astronaut(), "looks like one image"),
         (np.kron(IMAGES[3], np.ones((3, 3))), "looks like one image"),
         (np.zeros((2, 3, 20, 20)), "Channels go on the last axis"),
         (np.zeros((2, 2, 2, 2, 2)), "at most three axes"),

@@ -73,7 +73,7 @@ def strings_race():
         )
         with torch.no_grad(), warnings.catch_warnings(action="ignore"):
             theirs, time = timed(lambda p: torch_struct.SentCFG(p).partition, potentials, repeats=2)
-        error = np.abs(theirs.numpy() / ours - 1).max()
+        error = np.abs(theirs.detach().numpy() / ours - 1).max()
         print(
             f"{n_states:2} states, 64 strings of 32: {seconds * 1e3:.1f} ms, "
             f"{time / seconds:.0f}× SentCFG (differs {error:.0e})"

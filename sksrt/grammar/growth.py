@@ -44,10 +44,8 @@ def _parts(
     recipe: Recipe, sample: Sample, n_states: int, rng: np.random.Generator, n_jobs: int | None
 ) -> Fit:
     """Grow from the images and distorted copies. The copies' counts become the prior."""
-    images = as_float(sample.some(recipe.n_examples, rng).images)
-    n_copies = (
-        max(recipe.n_examples - len(images), recipe.n_examples // 2) if recipe.distortion else 0
-    )
+    images = as_float(sample.some(recipe.n_examples * 2 // 3, rng).images)
+    n_copies = recipe.n_examples - len(images) if recipe.distortion else 0
     pieces = chunk_slices(len(images), _PIECE), chunk_slices(n_copies, _PIECE)
     sources = np.arange(n_copies) % len(images)
     tasks: list[tuple[Any, ...]] = [(recipe, images[rows], None) for rows in pieces[0]]

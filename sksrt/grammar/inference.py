@@ -20,12 +20,15 @@ if TYPE_CHECKING:
 
 _CHUNK_BYTES = 2**24
 _CHUNK_IMAGES = 128
+_CHUNK_OPERATIONS = 2e9  # a kernel cannot be interrupted, so each call has to be short
 
 
 def chunks_for(grammar: "Grammar", images: Any, *aligned: np.ndarray) -> list[tuple[Any, ...]]:
     """Cut a batch, and arrays aligned with it, into pieces of work."""
     image_bytes = 8 * images.shape[1] * images.shape[2] * grammar.emissions.shape[1]
-    slices = chunk_slices(len(images), min(_CHUNK_IMAGES, _CHUNK_BYTES // image_bytes), LANES)
+    n_operations = chart_for(grammar, images.shape[1:]).plan.n_operations + 1
+    most = min(_CHUNK_IMAGES, _CHUNK_BYTES // image_bytes, int(_CHUNK_OPERATIONS / n_operations))
+    slices = chunk_slices(len(images), most, LANES)
     return [tuple(array[rows] for array in (images, *aligned)) for rows in slices]
 
 

@@ -7,6 +7,8 @@ the states of its two halves, and a rule picks a region's prototype given its pa
 import numpy as np
 
 from .._jit import kernel
+from .._parallel import chunk_slices
+from .alphabets import Alphabet
 from .clustering import cluster_regions
 from .counts import Counts
 from .edges import Edges
@@ -67,6 +69,13 @@ def _sum_by_state(
                 out[first[leaf] + states[image, leaf], k] += value
 
 
+def _embed(cells: np.ndarray, alphabet: Alphabet) -> np.ndarray:
+    """Return the coordinates of each cell's mean pixel."""
+    sums = cells.reshape(-1, cells.shape[3])
+    points = alphabet.embed(sums / alphabet.n_pixels(sums)[:, None])
+    return points.reshape(*cells.shape[:3], -1).astype(np.float32)
+
+
 def _label_regions(
     tree: np.ndarray,
     points: np.ndarray,
@@ -104,9 +113,10 @@ def grow_parts(
     usual = alphabet.estimate(
         cells.sum(0, float) + 1e-3 * overall
     )  # stands in for what is unobserved
-    means = (cells + (1e-9 * usual).astype(np.float32)).reshape(-1, cells.shape[3])
-    means /= alphabet.n_pixels(means)[:, None]
-    points = alphabet.embed(means).reshape(*cells.shape[:3], -1)
+    trace = (1e-9 * usual).astype(np.float32)
+    points = np.concatenate(
+        [_embed(cells[rows] + trace, alphabet) for rows in chunk_slices(len(cells), 256)]
+    )
     tallest, each_rule, share = _FOR_EDGES if isinstance(alphabet, Edges) else _FOR_PIXELS
     tree = balanced_tree(cells.shape[1:3], tallest)
     states = _label_regions(tree, points, n_states, rng, n_jobs)

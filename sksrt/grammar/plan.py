@@ -44,7 +44,7 @@ ROOT = np.dtype([("block", np.int32), ("cell", np.int32), ("spans", np.int32, 2)
 
 
 class Plan(NamedTuple):
-    """The tables that the kernels read."""
+    """The tables that the kernels read, and about how many multiplications an image takes."""
 
     blocks: np.ndarray
     splits: np.ndarray
@@ -58,6 +58,7 @@ class Plan(NamedTuple):
     listed: np.ndarray
     n_column_lines: int
     chart_size: int
+    n_operations: float
 
 
 def make_plan(structure: Structure, shape: tuple[int, ...], sizes_only: bool = False) -> Plan:
@@ -74,10 +75,11 @@ def make_plan(structure: Structure, shape: tuple[int, ...], sizes_only: bool = F
 
     n_states, n_spans = structure.blocks["n_states"], spans.count[extents]
     cells = n_spans.prod(-1, dtype=float) * (n_states + 1)
+    n_rules = structure.n_rules
     _check_memory(
         2 * 8 * LANES * cells.sum()
         + _BYTES_PER_CUT * spans.most_cuts(cut_triples)
-        + _BYTES_PER_RULE * structure.n_rules.sum()
+        + _BYTES_PER_RULE * n_rules.sum()
     )
 
     spans.build(structure.preferences)
@@ -98,6 +100,8 @@ def make_plan(structure: Structure, shape: tuple[int, ...], sizes_only: bool = F
     kept_tables, matches = spans.matches(kept_triples)
     placed["cuts"], placed["matches"] = cut_tables[cut_table], kept_tables[kept_table]
 
+    mean_cuts = len(cuts) / max(len(cut_begin) - 1, 1)
+    n_cut_products = mean_cuts * placed["n_pairs"] @ n_spans.prod(-1)[family[:, 0]]
     tasks = _schedule(blocks, family, spans, extents, lengths)
     roots = _roots(blocks, np.flatnonzero(structure.blocks["is_root"]), spans, extents, lengths)
     return Plan(
@@ -107,6 +111,7 @@ def make_plan(structure: Structure, shape: tuple[int, ...], sizes_only: bool = F
         structure.listed.copy(),
         int(lengths[1]) + 1,
         int(cells.sum()),
+        float(n_rules @ n_spans.prod(-1)[structure.splits["parent"]] + n_cut_products),
     )
 
 

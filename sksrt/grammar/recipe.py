@@ -91,7 +91,7 @@ def choose_recipe(
         n_examples = np.clip(330 * n_images**0.45, min(14_400 / np.sqrt(n_cells), 1800), 5500)
         n_states = n_examples / 24
     else:
-        n_examples, n_states = 4000, 128
+        n_examples, n_states = 6000, 128
     if not is_picture:  # with no copies, the images alone have to support the states
         n_states = min(n_states, 2 * np.sqrt(n_images))
     affordable = _GROWTH_VALUES / max(survey.probe[0].size, n_cells * len(overall))
