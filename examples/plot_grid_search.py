@@ -13,7 +13,7 @@ from sklearn.model_selection import GridSearchCV, KFold
 from sksrt import SRTClassifier
 
 X, y = load_digits(return_X_y=True)
-sizes, folds = [1, 2, 4, 8, 16, 32, 64], KFold(3, shuffle=True, random_state=0)
+sizes, folds = [1, 4, 16, 64, 128, 256], KFold(3, shuffle=True, random_state=0)
 search = GridSearchCV(SRTClassifier(random_state=0, n_jobs=-1), {"n_states": sizes}, cv=folds)
 search.fit(X[:900], y[:900])
 print(search.best_params_)

@@ -2,7 +2,7 @@
 See what the grammars learned
 =============================
 
-Each picture is a parse drawn from one class's grammar, showing the pixels that it expects. From
+Each picture is a typical parse of one class's grammar, showing the pixels that it expects. From
 ten handwritten digits a class, a grammar combines parts into new ones. From noisy printed digits,
 it recovers the clean figure and lets it move.
 """

@@ -25,7 +25,7 @@ for noise in levels:
     accuracies.append(np.mean(predictions == y_test, 1))
     shown.append(X_test[y_test == 5][0])
 
-figure, axes = plt.subplot_mosaic(["01234", "CCCCC"], height_ratios=[1, 3], layout="constrained")
+figure, axes = plt.subplot_mosaic("01234;CCCCC", height_ratios=[1, 3], layout="constrained")
 for number, image in enumerate(shown):
     axes[str(number)].imshow(image, "gray_r")
     axes[str(number)].set(xticks=[], yticks=[])

@@ -62,7 +62,7 @@ class SRTDensity(DensityMixin, BaseSRT):
     ----------
     grammar_ : Grammar
         The fitted grammar.
-    lower_bounds_ : ndarray of shape (n_iter_,)
+    lower_bounds_ : ndarray of shape (n_iter,)
         EM's objective after each step: the mean log likelihood, less the prior's penalty.
     n_iter_ : int
         The number of EM steps.
@@ -234,7 +234,7 @@ class SRTDensity(DensityMixin, BaseSRT):
 
         Returns
         -------
-        ndarray of shape (n_samples, *image_shape_)
+        ndarray of shape (n_samples, height, width[, channels])
         """
         check_is_fitted(self)
         check_scalar(n_samples, "n_samples", Integral, min_val=1)

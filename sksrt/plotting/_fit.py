@@ -1,6 +1,7 @@
 """What an estimator's grammars have learned, and how EM got there."""
 
 import math
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -19,7 +20,7 @@ def _by_class(estimator: Any, single: str, several: str) -> dict[Any, Any]:
 
 
 class GrammarDisplay:
-    """What each class's grammar has learned: the mean images of parses drawn from it.
+    """What each class's grammar has learned: the mean images of typical parses.
 
     Parameters
     ----------
@@ -43,7 +44,7 @@ class GrammarDisplay:
     def from_estimator(
         cls, estimator: Any, *, n_samples: int = 12, random_state: Any = 0, ax: Any = None
     ) -> "GrammarDisplay":
-        """Draw parses from each grammar, and show the pixels that they expect.
+        """Draw typical parses from each grammar, and show the pixels that they expect.
 
         Parameters
         ----------
@@ -65,7 +66,11 @@ class GrammarDisplay:
             np.random.default_rng(random_state),
         )
         shape = estimator.image_shape_[:2]
-        images = np.array([g.sample(shape, n_samples, rng, mean=True) for g in grammars.values()])
+        # Cubing the rules favours typical parses, which say more than fair samples do.
+        typical = [
+            replace(g, rules=np.maximum(g.rules**3, 1e-30 * g.rules)) for g in grammars.values()
+        ]
+        images = np.array([grammar.sample(shape, n_samples, rng, mean=True) for grammar in typical])
         images = images.reshape(len(grammars), n_samples, *shape, -1)
         return cls(images, None if None in grammars else list(grammars)).plot(ax)
 
