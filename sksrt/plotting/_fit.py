@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
+from ..grammar import Grammar
 from ._canvas import axes_or_new, show_image, write
 
 
@@ -17,6 +18,14 @@ def _by_class(estimator: Any, single: str, several: str) -> dict[Any, Any]:
         return {None: getattr(estimator, single)}
     rows = zip(estimator.classes_, getattr(estimator, several), estimator.grammars_, strict=True)
     return {label: value for label, value, grammar in rows if grammar}
+
+
+def _sharpened(grammar: Grammar) -> Grammar:
+    """Favour each state's likeliest rules, since typical parses say more than fair samples."""
+    parents, rules = grammar.structure.rule_parents, grammar.rules.ravel()
+    sharper = np.maximum(rules**4, 1e-20 * rules)
+    gain = np.bincount(parents, rules) / np.maximum(np.bincount(parents, sharper), 1e-300)
+    return replace(grammar, rules=(sharper * gain[parents]).reshape(grammar.rules.shape))
 
 
 class GrammarDisplay:
@@ -66,10 +75,7 @@ class GrammarDisplay:
             np.random.default_rng(random_state),
         )
         shape = estimator.image_shape_[:2]
-        # Cubing the rules favours typical parses, which say more than fair samples do.
-        typical = [
-            replace(g, rules=np.maximum(g.rules**3, 1e-30 * g.rules)) for g in grammars.values()
-        ]
+        typical = map(_sharpened, grammars.values())
         images = np.array([grammar.sample(shape, n_samples, rng, mean=True) for grammar in typical])
         images = images.reshape(len(grammars), n_samples, *shape, -1)
         return cls(images, None if None in grammars else list(grammars)).plot(ax)
