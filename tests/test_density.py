@@ -88,3 +88,12 @@ def test_coherence_finds_an_unseen_digit():
     is_four = load_digits().target == 4
     density = SRTDensity(32, random_state=0).fit(DIGITS[:600][~is_four[:600]])
     assert roc_auc_score(~is_four[600:], density.coherence(DIGITS[600:])) > 0.8
+
+
+def test_an_image_of_little_weight_has_little_say():
+    labels = load_digits().target
+    zeros, sevens = DIGITS[labels == 0], DIGITS[labels == 7]
+    both, weights = np.vstack([zeros[:50], sevens[:50]]), np.repeat([1, 1e-6], 50)
+    even, weighted = (SRTDensity(16, random_state=0).fit(both, None, w) for w in (None, weights))
+    assert weighted.score(zeros[50:]) > even.score(zeros[50:])
+    assert weighted.score(sevens[50:]) < even.score(sevens[50:]) - 20

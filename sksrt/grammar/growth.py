@@ -44,10 +44,11 @@ def _parts(
     recipe: Recipe, sample: Sample, n_states: int, rng: np.random.Generator, n_jobs: int | None
 ) -> Fit:
     """Grow from the images and distorted copies. The copies' counts become the prior."""
-    images = as_float(sample.some(recipe.n_examples * 2 // 3, rng).images)
+    some = sample.some(recipe.n_examples * 2 // 3, rng)
+    images, shares = as_float(some.images), np.cumsum(normalize(some.weights))
     n_copies = recipe.n_examples - len(images) if recipe.distortion else 0
     pieces = chunk_slices(len(images), _PIECE), chunk_slices(n_copies, _PIECE)
-    sources = np.arange(n_copies) % len(images)
+    sources = np.searchsorted(shares, (np.arange(n_copies) + 0.5) / max(n_copies, 1))
     tasks: list[tuple[Any, ...]] = [(recipe, images[rows], None) for rows in pieces[0]]
     for rows, own_rng in zip(pieces[1], rng.spawn(len(pieces[1])), strict=True):
         tasks.append((recipe, Rows(images, sources[rows]), own_rng))
@@ -71,9 +72,7 @@ def _random_dense(recipe: Recipe, sample: Sample, n_states: int, rng: np.random.
     """Return the paper's grammar, with random rules and emissions near random pixels."""
     structure = Structure.dense(n_states)
     make_plan(structure, sample.images.shape[1:3])  # refuses a huge grammar before it is drawn
-    rules = rng.dirichlet(np.ones(2 * n_states**2), n_states).reshape(
-        n_states, 2, n_states, n_states
-    )
+    rules = rng.dirichlet(np.ones(2 * n_states**2), n_states).reshape(n_states, 2, n_states, -1)
     images = as_float(sample.some(n_states, rng).images)
     pixels = rng.choice(images.reshape(-1, images.shape[-1]), n_states)
     statistics = recipe.alphabet.statistics(pixels[:, None, None])[:, 0, 0]
@@ -82,7 +81,6 @@ def _random_dense(recipe: Recipe, sample: Sample, n_states: int, rng: np.random.
     )
     root, stop = normalize(np.ones(n_states)), np.full(n_states, 0.5)
     grammar = Grammar(structure, recipe.alphabet, root, rules / 2, stop, emissions)
-    smoothing = np.tile(
-        0.01 * recipe.overall, (n_states, 1)
-    )  # for values that a class never showed
+    # For values that a class never showed.
+    smoothing = np.tile(0.01 * recipe.overall, (n_states, 1))
     return Fit(grammar, replace(Counts.zeros_for(grammar), terminals=smoothing))
