@@ -104,6 +104,7 @@ With defaults, on grey images, in milliseconds. The last column is what the call
    ``code_length``, 0.15, , , 250, 21000, 157
    ``inpaint`` of 20 holes, 7.1, , , 380, 8800, 604
 
-A call has a fixed cost of 0.2 to 0.3 ms, which dominates on a lone small image. On 1,000 and
+With ``n_jobs=2``, ``transform``, ``score_samples`` and ``segment`` on one large image are 1.8 to 1.9
+times as fast, and ``fit`` 1.3 times. A call has a fixed cost of 0.2 to 0.3 ms, which dominates on a lone small image. On 1,000 and
 10,000 memory-mapped images of 64×64, ``fit`` allocates 65 MB both times, and ``score_samples``
 5.4 and 5.5 MB.

@@ -59,7 +59,7 @@ def images_race():
 
 def strings_race():
     rows = np.random.default_rng(0).integers(10, size=(64, 1, 32))
-    for n_states in 8, 16, 32:
+    for n_states in 8, 16:  # with 32, SentCFG needs more than 24 GB
         probabilities = random_probabilities(n_states, 10)
         ours, seconds = timed(
             Grammar.from_probabilities(*probabilities).log_likelihood, rows, False, repeats=5
