@@ -17,6 +17,10 @@ MOST_CHANNELS = 4
 _FEWEST_VALUES_TO_JUDGE = 32
 
 
+class SparseInputError(ValueError, TypeError):
+    """Bad input is a ValueError here, while scikit-learn expects a TypeError for sparse input."""
+
+
 def as_batch(images: Any) -> np.ndarray:
     """Read a batch whose images have their own shape."""
     array = _as_array(images)
@@ -120,7 +124,7 @@ def check_scale(images: np.ndarray, low: float, high: float) -> None:
 
 def _as_array(data: Any) -> np.ndarray:
     if issparse(data):
-        raise ValueError("Sparse matrices are not supported. Convert them with X.toarray().")
+        raise SparseInputError("Sparse matrices are not supported. Convert them with X.toarray().")
     if getattr(data, "ndim", 0) == 1 and data.dtype == object:
         data = list(data)
     if isinstance(data, list | tuple):
