@@ -56,10 +56,12 @@ def test_a_blank_image_gets_the_priors():
     np.testing.assert_allclose(classifier.predict_proba(np.full((1, 64), np.nan))[0], priors)
 
 
-def test_missing_pixels_in_fit_and_predict():
-    holes = np.where(np.random.default_rng(0).random(X.shape) < 0.3, np.nan, X)
+@pytest.mark.parametrize("holed", [slice(600), slice(600, None)], ids=["in fit", "in predict"])
+def test_missing_pixels_cost_less_than_with_an_imputer(holed):
+    images = X.copy()
+    images[holed][np.random.default_rng(0).random(X[holed].shape) < 0.3] = np.nan
     ours, peer = (
-        model.fit(holes[:600], y[:600]).score(holes[600:], y[600:])
+        model.fit(images[:600], y[:600]).score(images[600:], y[600:])
         for model in (SRTClassifier(random_state=0), make_pipeline(SimpleImputer(), SVC()))
     )
     assert ours > peer
