@@ -60,9 +60,7 @@ def coherences(
 ) -> np.ndarray:
     """Return each image's log probability, less the marginal ones of its four quarters."""
     offset = finite_log_partition(grammar, images.shape[1:])
-    found = _map(
-        _coherence_chunk, grammar, chunks_for(grammar, images), images.shape[1:], n_jobs, progress
-    )
+    found = _map(_coherence_chunk, grammar, images, n_jobs, progress)
     return np.concatenate(list(found)) + 3 * offset
 
 
@@ -73,7 +71,8 @@ def total_counts(
     n_jobs: int | None,
 ) -> Counts:
     """Sum the expected counts of (images, weights) chunks, in order."""
-    counts = reduce(add, _map(_count_chunk, grammar, chunks, shape, n_jobs))
+    chart_for(grammar, shape)  # EM reuses its chunks with each new grammar
+    counts = reduce(add, parallel_map(_count_chunk, [(grammar, *c) for c in chunks], n_jobs))
     if np.isneginf(counts.log_likelihood):
         raise ValueError(
             "The grammar cannot produce some of the images. Its log_likelihood is -inf for those."
@@ -85,7 +84,7 @@ def parse_all(
     grammar: "Grammar", images: np.ndarray, normalize: bool = True, n_jobs: int | None = None
 ) -> list[ParseTree]:
     """Return the likeliest tree of each image."""
-    found = _map(_parse_chunk, grammar, chunks_for(grammar, images), images.shape[1:], n_jobs)
+    found = _map(_parse_chunk, grammar, images, n_jobs)
     trees = [tree for chunk in found for tree in chunk]
     offset = grammar.log_partition(images.shape[1:]) if normalize else 0
     return [replace(tree, log_probability=tree.log_probability - offset) for tree in trees]
@@ -93,20 +92,19 @@ def parse_all(
 
 def impute_all(grammar: "Grammar", images: np.ndarray, n_jobs: int | None) -> np.ndarray:
     """Return the images with each NaN replaced by its posterior mean."""
-    filled = _map(_impute_chunk, grammar, chunks_for(grammar, images), images.shape[1:], n_jobs)
+    filled = _map(_impute_chunk, grammar, images, n_jobs)
     return np.concatenate(list(filled))
 
 
 def _map(
     work: Callable[..., Any],
     grammar: "Grammar",
-    chunks: Sequence[tuple[Any, ...]],
-    shape: tuple[int, ...],
+    images: np.ndarray,
     n_jobs: int | None,
     progress: str | None = None,
 ) -> Iterator[Any]:
-    chart_for(grammar, shape)
-    return parallel_map(work, [(grammar, *chunk) for chunk in chunks], n_jobs, progress)
+    tasks = [(grammar, *chunk) for chunk in chunks_for(grammar, images)]
+    return parallel_map(work, tasks, n_jobs, progress)
 
 
 def _read(grammar: "Grammar", images: Any) -> tuple[np.ndarray, np.ndarray]:
