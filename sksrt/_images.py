@@ -5,6 +5,7 @@ masked pixels are unobserved.
 """
 
 import math
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,33 +14,56 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_array, validate_data
 
 LONGEST_ROW = 64  # flat input up to this long is one row of pixels, unless it is a square
-MOST_CHANNELS = 4
+MOST_CHANNELS = 64
+_COLOUR_CHANNELS = 4  # grey, colour and alpha; more are spectral bands
 _FEWEST_VALUES_TO_JUDGE = 32
+
+Images = np.ndarray | list[np.ndarray]  # a batch, or (height, width, channels) of mixed sizes
 
 
 class SparseInputError(ValueError, TypeError):
     """Bad input is a ValueError here, while scikit-learn expects a TypeError for sparse input."""
 
 
-def as_batch(images: Any) -> np.ndarray:
-    """Read a batch whose images have their own shape."""
-    array = _as_array(images)
+def as_batch(images: Any, n_channels: int | None = None) -> np.ndarray:
+    """Read a batch whose images have their own shape. ``n_channels`` settles any doubt."""
+    array = _as_array(images, n_channels)
     if array.ndim not in (3, 4):
         hint = " For a single image, pass [image]." if array.ndim == 2 else ""
         raise ValueError(
             f"Expected images of shape (n, height, width[, channels]), got {array.shape}.{hint}"
         )
+    _check_channels_last(array.shape[1:], n_channels)
     return _with_channels(array, array.shape[1:])
 
 
-def as_image(image: Any) -> np.ndarray:
-    """Read one image, as (height, width, channels)."""
-    array = _as_array(image)
+def as_image(image: Any, n_channels: int | None = None) -> np.ndarray:
+    """Read one image, as (height, width, channels). ``n_channels`` settles any doubt."""
+    array = _as_array(image, n_channels)
     if array.ndim not in (2, 3):
         raise ValueError(
             f"Expected one image of shape (height, width[, channels]), got {array.shape}."
         )
+    _check_channels_last(array.shape, n_channels)
     return _with_channels(array[None], array.shape)[0]
+
+
+def shape_of(data: Any, n_channels: int | None = None) -> tuple[int, ...]:
+    """Return the shape of a batch or an image in any form, as if it were one array."""
+    return _as_array(data, n_channels).shape
+
+
+def group_by_size(images: Sequence[np.ndarray] | np.ndarray) -> Iterator[tuple[Any, np.ndarray]]:
+    """Yield the indices of the images of each size, and those images as a batch."""
+    if isinstance(images, np.ndarray):
+        yield np.arange(len(images)), images
+        return
+    groups: dict[tuple[int, ...], list[int]] = {}
+    for index, image in enumerate(images):
+        groups.setdefault(image.shape, []).append(index)
+    for indices in groups.values():
+        alike = [images[index] for index in indices]
+        yield np.array(indices), alike[0][None] if len(alike) == 1 else np.stack(alike)
 
 
 def as_float(images: Any) -> np.ndarray:
@@ -72,7 +96,13 @@ def validate_images(
     is_frame = hasattr(X, "columns")
     if is_frame:  # a frame with the wrong columns is best described by their names
         validate_data(estimator, X, reset=reset, skip_check_array=True)
-    array = _as_array(X)
+    known_shape = estimator.image_shape if reset else estimator.image_shape_
+    if known_shape is None and not reset:
+        raise ValueError(
+            "The training images had mixed sizes, so X must hold images that have their own shape: "
+            "a list of images, or an array (n, height, width[, channels]). For one, pass [image]."
+        )
+    array = _as_array(X, None if reset else (*known_shape, 1)[2])
     if array.ndim > 4:
         raise ValueError(f"X has shape {array.shape}; images have at most three axes each.")
     if array.ndim == 1:
@@ -80,17 +110,16 @@ def validate_images(
             f"Expected a batch of images, got a 1D array of shape {array.shape}. Reshape your "
             "data with X.reshape(1, -1) if it is one flat image."
         )
-    shape = _shape_to_fit(array, estimator.image_shape) if reset else estimator.image_shape_
-    if shape[0] * shape[1] > most_pixels:
-        raise ValueError(
-            f"Images of shape {shape} are past the limit of {most_pixels:,} pixels. Scale them "
-            "down, or cut them into patches."
-        )
+    shape = _shape_to_fit(array, known_shape) if reset else known_shape
+    _check_area(shape, most_pixels)
     is_one_image = array.shape in (shape, shape[:2]) and array.shape[1] != math.prod(shape)
     if not reset and is_one_image:
         raise ValueError(f"X is one image of shape {array.shape}, not a batch. Pass [image].")
     if array.ndim > 2 and (*array.shape[1:], 1)[:3] != (*shape, 1)[:3]:
-        raise ValueError(f"X holds images of shape {array.shape[1:]}, but {shape} is expected.")
+        hint = " Channels go on the last axis." * (array.shape[2:] == shape[:2])
+        raise ValueError(
+            f"X holds images of shape {array.shape[1:]}, but {shape} is expected.{hint}"
+        )
     images = _with_channels(array, shape) if array[0].size == math.prod(shape) else array
     if not is_frame:
         stand_in = np.broadcast_to(0, (len(array), array[0].size))
@@ -98,6 +127,56 @@ def validate_images(
     if reset:
         estimator.image_shape_ = shape
     return images
+
+
+def validate_mixed_images(
+    estimator: BaseEstimator,
+    X: Any,
+    *,
+    reset: bool,
+    n_channels: int | None = None,
+    most_pixels: float = math.inf,
+) -> Images:
+    """Read an estimator's ``X`` as :func:`validate_images` does, but let images have any size.
+
+    The result is a list only if their sizes differ. A fit to such a list sets ``image_shape_`` and
+    ``n_features_in_`` to None. Without ``reset``, images need only the ``n_channels`` of the
+    training images, while flat rows need their length too.
+    """
+    items = None if hasattr(X, "columns") or issparse(X) else _as_items(X, n_channels)
+    if isinstance(items, list) and len({item.shape for item in items}) > 1:
+        if reset and estimator.image_shape is not None:
+            raise ValueError("X holds images of mixed sizes, so image_shape must be None.")
+        images = [as_image(item, n_channels) for item in items]
+        for image in images:
+            _check_area(image.shape, most_pixels)
+            check_channels(image.shape, n_channels or images[0].shape[2])
+        if reset:
+            vars(estimator).pop("feature_names_in_", None)
+            estimator.image_shape_ = estimator.n_features_in_ = None
+        return images
+    if reset or items is None:
+        return validate_images(estimator, X, reset=reset, most_pixels=most_pixels)
+    array = _as_array(items)
+    if array.ndim not in (3, 4) or estimator.image_shape_ in (array.shape, array.shape[1:]):
+        return validate_images(estimator, array, reset=False, most_pixels=most_pixels)
+    batch = as_batch(array, n_channels)
+    _check_area(batch.shape[1:], most_pixels)
+    check_channels(batch.shape[1:], n_channels or batch.shape[3])
+    if (n_channels or 1) == 1 and _looks_like_one_picture(array):
+        raise ValueError(f"X, of shape {array.shape}, looks like one colour image, not a batch.")
+    return batch
+
+
+def check_channels(shape: tuple[int, ...], n_channels: int) -> None:
+    """Require some number of channels of an image of shape (height, width, channels)."""
+    if shape[2] != n_channels:
+        hint = " Channels go on the last axis." * (shape[0] == n_channels)
+        hint += " For a single image, pass [image]." * (shape[1:] == (n_channels, 1))
+        raise ValueError(
+            f"An image of shape {shape} has {shape[2]} channel(s), but the training images had "
+            f"{n_channels}.{hint}"
+        )
 
 
 def check_scale(images: np.ndarray, low: float, high: float) -> None:
@@ -122,29 +201,59 @@ def check_scale(images: np.ndarray, low: float, high: float) -> None:
         )
 
 
-def _as_array(data: Any) -> np.ndarray:
+def _as_array(data: Any, n_channels: int | None = None) -> np.ndarray:
     if issparse(data):
         raise SparseInputError("Sparse matrices are not supported. Convert them with X.toarray().")
-    if getattr(data, "ndim", 0) == 1 and data.dtype == object:
-        data = list(data)
-    if isinstance(data, list | tuple):
-        data = [_pixels(item) for item in data]
-        if len(shapes := {item.shape for item in data}) > 1:
-            raise ValueError(f"All images must have the same shape; got {sorted(shapes)[:4]}.")
-    elif not hasattr(data, "columns"):
-        data = _pixels(data)
+    is_mapped = isinstance(data, np.memmap)
+    if not hasattr(data, "columns"):
+        data = _as_items(data, n_channels)
+    if isinstance(data, list) and len(shapes := {item.shape for item in data}) > 1:
+        raise ValueError(f"All images must have the same shape; got {sorted(shapes)[:4]}.")
     array = check_array(data, ensure_all_finite=False, ensure_2d=False, allow_nd=True)
     if array.size == 0:
         check_array(array.reshape(len(array), 0))
-    return array
+    return array if is_mapped else array.astype(array.dtype.newbyteorder("="), copy=False)
 
 
-def _pixels(data: Any) -> np.ndarray:
+def _as_items(data: Any, n_channels: int | None) -> np.ndarray | list[np.ndarray]:
+    """Return an array, or a list of arrays if ``data`` is a collection of separate things."""
+    if getattr(data, "ndim", 0) == 1 and data.dtype == object:
+        data = list(data)
+    items = data if isinstance(data, list | tuple) else [data]
+    # Palettes are all read alike, whether or not each one happens to use its transparency.
+    with_alpha = n_channels == 4 or (
+        n_channels is None and any(getattr(item, "has_transparency_data", 0) for item in items)
+    )
+    arrays = [_pixels(item, with_alpha) for item in items]
+    return arrays if items is data else arrays[0]
+
+
+def _pixels(data: Any, with_alpha: bool) -> np.ndarray:
     if np.ma.is_masked(data):
         return data.astype(float).filled(np.nan)
     if getattr(data, "mode", None) in ("P", "PA"):  # a Pillow image of palette indices
-        data = data.convert("RGB")
+        data = data.convert("RGBA" if with_alpha else "RGB")
     return np.asarray(data)
+
+
+def _check_area(shape: tuple[int, ...], most_pixels: float) -> None:
+    if shape[0] * shape[1] > most_pixels:
+        raise ValueError(
+            f"Images of shape {shape} are past the limit of {most_pixels:,} pixels. Scale them "
+            "down, or cut them into patches."
+        )
+
+
+def _check_channels_last(shape: tuple[int, ...], n_channels: int | None = None) -> None:
+    """Refuse a shape that makes better sense as (channels, height, width)."""
+    if len(shape) < 3 or shape[2] <= _COLOUR_CHANNELS or shape[2] == n_channels:
+        return
+    first, middle, last = shape
+    if first <= _COLOUR_CHANNELS or first < middle == last or 2 * first <= min(middle, last):
+        raise ValueError(
+            f"Images of shape {shape} seem to have their channels first. Channels go on the last "
+            f"axis: use np.moveaxis. If they do have {last} channels, fit with image_shape={shape}."
+        )
 
 
 def _with_channels(array: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
@@ -198,6 +307,7 @@ def _shape_to_fit(array: np.ndarray, image_shape: Any) -> tuple[int, ...]:
             "or set image_shape if it is a batch."
         )
     if array.ndim > 2:
+        _check_channels_last(array.shape[1:])
         return array.shape[1:]
     length = array.shape[1]
     if math.isqrt(length) ** 2 == length:
