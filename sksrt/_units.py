@@ -115,9 +115,12 @@ def _is_too_wide(values: np.ndarray, low: float, high: float) -> np.ndarray:
     wrong = np.mean((values < low - reach) | (values > ceiling), axis=1) > 0.04
     ordered = np.sort(values[wrong], axis=1)
     is_level = np.diff(ordered, prepend=-np.inf) > 0
-    n_far = np.sum(is_level & ((ordered < low - reach) | (ordered > ceiling)), axis=1)
-    is_black_and_white = (is_level.sum(1) == 2) & (ordered[:, 0] == 0) & (ordered == 255).any(1)
-    wrong[wrong] = ((n_far >= 6) & (2 * n_far > is_level.sum(1))) | is_black_and_white
+    is_far = (ordered < low - reach) | (ordered > ceiling)
+    n_far = np.sum(is_level & is_far, axis=1)
+    lowest, highest = (each.reduce(ordered, 1, keepdims=True) for each in (np.fmin, np.fmax))
+    is_spread = np.mean(is_far & (lowest < ordered) & (ordered < highest), axis=1) > 0.02
+    is_black_and_white = (is_level.sum(1) == 2) & ((lowest == 0) & (highest == 255))[:, 0]
+    wrong[wrong] = (is_spread & (n_far >= 6) & (2 * n_far > is_level.sum(1))) | is_black_and_white
     return wrong
 
 
