@@ -1,10 +1,13 @@
 """scikit-learn estimators for exact, tree-structured probability models of images."""
 
+from . import growth
 from ._classifier import SRTClassifier
 from ._density import SRTDensity
 from ._segmenter import QuadtreeARSegmenter
-from .grammar import Counts, Grammar, ParseTree
+from ._state import restore, saved_as
+from .grammar import Grammar
 from .quadtree import Quadtree
+from .structure import Counts, ParseTree
 
 __version__ = "0.1.0"
 __all__ = [
@@ -15,8 +18,8 @@ __all__ = [
     "QuadtreeARSegmenter",
     "SRTClassifier",
     "SRTDensity",
+    "growth",
+    "restore",
 ]
 
-# Saved models name their classes by these public paths, so that private modules are free to move.
-for _name in __all__:
-    globals()[_name].__module__ = __name__
+saved_as("Quadtree")(Quadtree)

@@ -1,8 +1,8 @@
 """What the two grammar estimators share: their parameters, and fitting a grammar to each group."""
 
 import warnings
-from collections.abc import Callable, Mapping
-from dataclasses import replace
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
 from numbers import Integral, Real
 from typing import Any
 
@@ -12,28 +12,32 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_scalar
 from sklearn.utils.validation import check_is_fitted
 
+from . import _migration
 from ._images import check_scale, validate_images
 from ._parallel import count_workers, parallel_map
-from ._parameters import check_option
+from ._parameters import check_option, generator_for, seed_from
 from ._progress import CallbackSupportMixin
 from ._state import stamped, unstamped
-from .grammar import Counts, Grammar
-from .grammar.em import Fit, run_em, stepwise_em
-from .grammar.growth import grow
+from .emissions import KINDS, Alphabet, Survey
+from .grammar import Grammar
 from .grammar.inference import log_likelihoods
-from .grammar.recipe import Recipe, choose_recipe
-from .grammar.sample import Sample
-from .grammar.storage import from_plain, to_plain
-from .grammar.survey import Survey, informative_channels
+from .growth.base import Budget, Grower, Size, Strategy
+from .growth.choice import choose_strategy
+from .growth.given import GivenGrower
+from .learning.em import EM, Fit
+from .learning.sample import Sample
+from .learning.training_set import TrainingSet
 
 MOST_STATES = 512
 MOST_PIXELS = 512 * 512
+
+Advance = Callable[[EM, Fit, Sample], Fit]  # how a fitted grammar goes on with new images
 
 
 class BaseSRT(CallbackSupportMixin, BaseEstimator):
     """Fits one grammar to each sample of images. The subclasses document the parameters."""
 
-    _for_classes: bool
+    _emissions: tuple[str, ...]  # the kinds of terminal that the estimator takes
     _fits: list[Any]  # a Fit for each class, or None for one that has had no image
 
     def __init__(
@@ -41,7 +45,7 @@ class BaseSRT(CallbackSupportMixin, BaseEstimator):
         n_states: int | str = "auto",
         *,
         image_shape: tuple[int, ...] | None = None,
-        init: str | Grammar = "prototypes",
+        init: str | Strategy | Grammar = "prototypes",
         emission: str = "auto",
         objective: str = "normalized",
         max_iter: int = 100,
@@ -74,20 +78,20 @@ class BaseSRT(CallbackSupportMixin, BaseEstimator):
         return hasattr(self, "_fits")
 
     def __getstate__(self) -> dict[str, Any]:
-        return stamped(to_plain(dict(super().__getstate__())))
+        return stamped(dict(super().__getstate__()))
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__(from_plain(unstamped(state)))
+        super().__setstate__(unstamped(state, _migration.grammar_estimator))
 
     def _check_parameters(self) -> None:
         if isinstance(self.n_states, str):
             check_option("n_states", self.n_states, ["auto"], "a whole number")
         else:
             check_scalar(self.n_states, "n_states", Integral, min_val=1, max_val=MOST_STATES)
-        if not isinstance(self.init, Grammar):
-            check_option("init", self.init, ["prototypes", "random"], "a Grammar")
-        emissions = ["auto", "categorical", "grey", "gaussian"] + ["edges"] * self._for_classes
-        check_option("emission", self.emission, emissions)
+        if not isinstance(self.init, Strategy | Grammar):
+            others = "a strategy from sksrt.growth, or a Grammar"
+            check_option("init", self.init, ["prototypes", "random"], others)
+        check_option("emission", self.emission, ["auto", *self._emissions])
         check_option("objective", self.objective, ["normalized", "paper"])
         check_scalar(self.max_iter, "max_iter", Integral, min_val=0)
         check_scalar(self.tol, "tol", Real, min_val=0)
@@ -97,9 +101,7 @@ class BaseSRT(CallbackSupportMixin, BaseEstimator):
         if resume:
             return self._read_images(X)
         images = validate_images(self, X, reset=True, most_pixels=MOST_PIXELS)
-        self._channels = 0, images.shape[-1]
-        if self._for_classes and isinstance(self.init, str):
-            self._channels = informative_channels(images)
+        self._channels = self._channels_to_keep(images)
         return images[..., slice(*self._channels)]
 
     def _read_images(self, X: Any) -> np.ndarray:
@@ -109,57 +111,58 @@ class BaseSRT(CallbackSupportMixin, BaseEstimator):
             check_scale(images, *self._value_range)
         return images
 
-    def _start_afresh(self, samples: list[Sample], n_groups: int, rng: np.random.Generator) -> None:
-        survey = Survey.of(samples, rng)
-        self._value_range = survey.low, survey.high
+    def _channels_to_keep(self, images: np.ndarray) -> tuple[int, int]:
+        return 0, images.shape[-1]
+
+    def _usual_terminals(self, strategy: Strategy, survey: Survey) -> type[Alphabet]:
+        """Return the kind that ``emission="auto"`` stands for."""
+        raise NotImplementedError
+
+    @staticmethod
+    def _budget(n_images: float, n_cells: int) -> Budget:
+        raise NotImplementedError
+
+    def _start_afresh(self, samples: list[Sample], n_groups: int) -> TrainingSet:
+        """Choose how grammars are grown, and forget any that were fitted."""
+        training = TrainingSet(samples, seed_from(self.random_state))
+        self._value_range = training.survey.low, training.survey.high
         self._fits = [None] * n_groups
-        self._recipe: Recipe | None = None
-        if isinstance(self.init, str):
-            choices = self.init, self.emission, self._for_classes
-            self._recipe = choose_recipe(survey, samples, *choices, rng)
+        self._grower: Grower
+        if isinstance(self.init, Grammar):
+            self._grower = GivenGrower(self.init)
+        else:
+            strategy = choose_strategy(self.init, self.emission, training)
+            kind = KINDS.get(self.emission) or self._usual_terminals(strategy, training.survey)
+            n_states = None if self.n_states == "auto" else int(self.n_states)
+            self._grower = strategy.prepare(training, kind, Size(n_states, self._budget))
+        self.init_, self.emission_ = self._grower.init, self._grower.alphabet.name
+        return training
 
     def _fit_groups(
-        self,
-        samples: Mapping[int, Sample],
-        rng: np.random.Generator,
-        finish_step: Callable[[], bool] | None,
-    ) -> None:
-        """Fit each group's grammar to its sample. Without ``finish_step``, take a partial step.
-
-        A step is one class, or for a density one step of EM.
-        """
-        abandoned = _Flag()
-        settings = {
-            "normalized": self.objective == "normalized",
-            "max_iter": self.max_iter,
-            "tol": self.tol,
-            # Workers take whole classes if there are enough to go round.
-            "n_jobs": 1 if len(samples) >= count_workers(self.n_jobs) else self.n_jobs,
-            "on_step": abandoned if self._for_classes else finish_step,
-        }
-        given = isinstance(self.init, Grammar) and Fit(self.init, Counts.zeros_for(self.init))
-        common = self._recipe, self.n_states, self.n_init, settings, finish_step is None
-        tasks = [
-            (sample, self._fits[group] or given or None, own_rng, *common)
-            for (group, sample), own_rng in zip(
-                samples.items(), rng.spawn(len(samples)), strict=True
-            )
-        ]
-        fits = parallel_map(_fit_sample, tasks, self.n_jobs if settings["n_jobs"] == 1 else 1)
-        self._fits = list(self._fits)  # a failure must leave the old list whole
-        try:
-            for group, fit in zip(samples, fits, strict=True):
-                self._fits[group] = fit
-                if finish_step and self._for_classes:
-                    finish_step()
-        finally:
-            abandoned.is_set = True  # Ctrl-C reaches only this thread
-        at_cap = (
-            len(self._fits[k].lower_bounds) == self.max_iter > 0
-            for k in samples
-            if not self._fits[k].converged
+        self, samples: Mapping[int, Sample], advance: Advance, should_stop: Callable[[], bool]
+    ) -> Iterator[Fit]:
+        """Grow a grammar for each group that has none, advance the others, and yield each fit."""
+        # Workers take whole groups if there are enough to go round.
+        by_group = len(samples) >= count_workers(self.n_jobs)
+        em = EM(
+            normalized=self.objective == "normalized",
+            max_iter=self.max_iter,
+            tol=self.tol,
+            n_jobs=1 if by_group else self.n_jobs,
+            should_stop=should_stop,
         )
-        if finish_step and any(at_cap):
+        learner = _Learner(self._grower, em, advance, self.n_init)
+        rng = generator_for(seed_from(self.random_state), "growth")
+        tasks = [(self._fits[group], sample, *rng.spawn(1)) for group, sample in samples.items()]
+        self._fits = list(self._fits)  # a failure must leave the old list whole
+        fits = parallel_map(learner.learn, tasks, self.n_jobs if by_group else 1)
+        for group, fit in zip(samples, fits, strict=True):
+            self._fits[group] = fit
+            yield fit
+
+    def _warn_at_cap(self) -> None:
+        unfinished = (fit for fit in self._fits if fit and not fit.converged)
+        if any(len(fit.lower_bounds) == self.max_iter > 0 for fit in unfinished):
             message = f"EM did not converge in {self.max_iter} steps. Raise max_iter or tol."
             warnings.warn(message, ConvergenceWarning, stacklevel=2)
 
@@ -169,35 +172,19 @@ class BaseSRT(CallbackSupportMixin, BaseEstimator):
         )
 
 
-class _Flag:
-    """Tells worker threads to stop. Unlike an Event, it can be sent to other processes too."""
+@dataclass(frozen=True)
+class _Learner:
+    """What a worker needs to fit one group."""
 
-    is_set = False
+    grower: Grower
+    em: EM
+    advance: Advance
+    n_init: int
 
-    def __call__(self) -> bool:
-        return self.is_set
-
-
-def _fit_sample(
-    sample: Sample,
-    start: Fit | None,
-    rng: np.random.Generator,
-    recipe: Recipe,
-    n_states: int | str,
-    n_init: int,
-    settings: dict[str, Any],
-    partial: bool,
-) -> Fit:
-    def attempt() -> Fit:
-        if partial and start and start.counts:
-            return stepwise_em(
-                start, sample.images, sample.weights, settings["normalized"], settings["n_jobs"]
-            )
-        begin = start or grow(recipe, sample, n_states, rng, n_jobs=settings["n_jobs"])
-        return run_em(begin, sample.images, sample.weights, **settings)
-
-    # Priors differ between grown grammars, so attempts are compared by likelihood alone.
-    best = max(
-        (attempt() for _ in range(1 if start else n_init)), key=lambda fit: fit.log_likelihood
-    )
-    return replace(best, grammar=replace(best.grammar))  # without the charts that EM cached
+    def learn(self, earlier: Fit | None, sample: Sample, rng: np.random.Generator) -> Fit:
+        if earlier is not None:
+            return self.advance(self.em, earlier, sample)
+        starts = (self.grower.grow(sample, rng, self.em.n_jobs) for _ in range(self.n_init))
+        # Priors differ between grown grammars, so attempts are compared by likelihood alone.
+        attempts = (self.em.converge(start, sample) for start in starts)
+        return max(attempts, key=lambda fit: fit.log_likelihood)

@@ -1,6 +1,6 @@
 """The classifier."""
 
-from collections.abc import Callable
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -10,17 +10,23 @@ from sklearn.base import ClassifierMixin
 from sklearn.utils import check_array, check_consistent_length, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 
-from ._base import BaseSRT
+from ._base import Advance, BaseSRT
 from ._images import as_weights
-from ._parameters import generator_from
+from ._parallel import Abandonment
 from ._progress import fit_progress, with_callbacks
-from ._state import all_or_nothing
-from .grammar import Grammar, ParseTree
-from .grammar.calibration import fit_temperature
+from ._state import all_or_nothing, saved_as
+from .emissions import KINDS, Alphabet, Survey
+from .emissions.survey import informative_channels
+from .grammar import Grammar
 from .grammar.inference import parse_all
-from .grammar.sample import Rows, Sample
+from .growth.base import Budget, Strategy
+from .growth.held_out import held_out_temperature
+from .learning.em import EM, Fit
+from .learning.sample import Rows, Sample
+from .structure import ParseTree
 
 
+@saved_as("SRTClassifier")
 class SRTClassifier(ClassifierMixin, BaseSRT):
     """A classifier of small images: one spatial random tree grammar a class, fitted by EM.
 
@@ -35,9 +41,10 @@ class SRTClassifier(ClassifierMixin, BaseSRT):
     image_shape : tuple of int, optional
         (height, width[, channels]) of flat rows. Without it a row is a square if it can be, and
         otherwise one line of up to 64 pixels.
-    init : {"prototypes", "random"} or Grammar, default="prototypes"
-        Grow grammars from the images, start the paper's dense grammar at random, or start every
-        class from a given grammar, whose terminals and fixed productions are kept.
+    init : {"prototypes", "random"}, Strategy or Grammar, default="prototypes"
+        How grammars are grown: a strategy from :mod:`sksrt.growth`, "prototypes" to have one
+        chosen, or "random" for ``Dense()``. From a given grammar, every class keeps its terminals
+        and its fixed productions.
     emission : {"auto", "edges", "categorical", "grey", "gaussian"}, default="auto"
         The terminals: edge directions, the symbols seen in training, whole grey levels, or real
         values. "auto" takes edges for pictures, unless each class is one figure under noise.
@@ -67,6 +74,10 @@ class SRTClassifier(ClassifierMixin, BaseSRT):
         The labels.
     grammars_ : list of Grammar
         One for each class; None for a class that has had no image with any weight.
+    init_ : Strategy or Grammar
+        How the grammars were grown, with every "auto" resolved.
+    emission_ : str
+        The terminals. With ``init_``, it can be passed back to get the same model.
     class_prior_ : ndarray of shape (n_classes,)
         The classes' probabilities.
     temperature_ : float
@@ -94,14 +105,14 @@ class SRTClassifier(ClassifierMixin, BaseSRT):
     array([4, 0, 5, 3, 6])
     """
 
-    _for_classes = True
+    _emissions = tuple(KINDS)
 
     def __init__(
         self,
         n_states: int | str = "auto",
         *,
         image_shape: tuple[int, ...] | None = None,
-        init: str | Grammar = "prototypes",
+        init: str | Strategy | Grammar = "prototypes",
         emission: str = "auto",
         priors: ArrayLike | None = None,
         objective: str = "normalized",
@@ -152,7 +163,9 @@ class SRTClassifier(ClassifierMixin, BaseSRT):
         resume = self.warm_start and self.__sklearn_is_fitted__()
         samples = self._read_samples(X, y, sample_weight, None, resume)
         with fit_progress(self, X, y, "class", len(samples)) as finish_step:
-            self._learn(samples, resume, finish_step)
+            for _ in self._learn(samples, resume, EM.converge):
+                finish_step()
+        self._warn_at_cap()
         return self
 
     @all_or_nothing
@@ -186,20 +199,31 @@ class SRTClassifier(ClassifierMixin, BaseSRT):
         resume = self.__sklearn_is_fitted__()
         if classes is None and not resume:
             raise ValueError("classes must be passed on the first call to partial_fit.")
-        self._learn(self._read_samples(X, y, sample_weight, classes, resume), resume, None)
+        samples = self._read_samples(X, y, sample_weight, classes, resume)
+        list(self._learn(samples, resume, EM.absorb))
         return self
 
-    def _learn(
-        self, samples: dict[int, Sample], resume: bool, finish_step: Callable[[], bool] | None
-    ) -> None:
-        self.class_prior_, rng = self._read_priors(), generator_from(self.random_state)
+    def _channels_to_keep(self, images: np.ndarray) -> tuple[int, int]:
+        is_given = isinstance(self.init, Grammar)
+        return super()._channels_to_keep(images) if is_given else informative_channels(images)
+
+    def _usual_terminals(self, strategy: Strategy, survey: Survey) -> type[Alphabet]:
+        return strategy.usual_terminals(survey)
+
+    @staticmethod
+    def _budget(n_images: float, n_cells: int) -> Budget:
+        # More is always a little better. These sizes keep a fit quicker than a small network's.
+        n_examples = np.clip(330 * n_images**0.45, min(14_400 / np.sqrt(n_cells), 1800), 5500)
+        return Budget(n_examples, n_states=n_examples / 24)
+
+    def _learn(self, samples: dict[int, Sample], resume: bool, advance: Advance) -> Iterator[Fit]:
+        """Fit the classes, and yield as each is done."""
+        self.class_prior_ = self._read_priors()
         if not resume:
-            present = list(samples.values())
-            self._start_afresh(present, len(self.classes_), rng)
-            self.temperature_ = fit_temperature(
-                self._recipe, present, self.n_states, rng, self.n_jobs
-            )
-        self._fit_groups(samples, rng, finish_step)
+            training = self._start_afresh(list(samples.values()), len(self.classes_))
+            self.temperature_ = held_out_temperature(self._grower, training, self.n_jobs)
+        with Abandonment() as is_abandoned:  # Ctrl-C reaches only this thread
+            yield from self._fit_groups(samples, advance, is_abandoned)
         self.grammars_ = [fit and fit.grammar for fit in self._fits]
         self.lower_bounds_ = [np.array(fit.lower_bounds if fit else ()) for fit in self._fits]
         self.n_iter_ = max(map(len, self.lower_bounds_))

@@ -10,16 +10,21 @@ from sklearn.base import DensityMixin
 from sklearn.utils import check_scalar
 from sklearn.utils.validation import check_is_fitted
 
-from ._base import BaseSRT
+from ._base import Advance, BaseSRT
 from ._images import as_weights
 from ._parameters import generator_from
 from ._progress import fit_progress, with_callbacks
-from ._state import all_or_nothing
-from .grammar import Grammar, ParseTree
+from ._state import all_or_nothing, saved_as
+from .emissions import KINDS, Alphabet, Survey
+from .grammar import Grammar
 from .grammar.inference import coherences, parse_all
-from .grammar.sample import Rows, Sample
+from .growth.base import Budget, Strategy, density_terminals
+from .learning.em import EM, never
+from .learning.sample import Rows, Sample
+from .structure import ParseTree
 
 
+@saved_as("SRTDensity")
 class SRTDensity(DensityMixin, BaseSRT):
     """An exact probability model of small images: one spatial random tree grammar, fitted by EM.
 
@@ -34,9 +39,10 @@ class SRTDensity(DensityMixin, BaseSRT):
     image_shape : tuple of int, optional
         (height, width[, channels]) of flat rows. Without it a row is a square if it can be, and
         otherwise one line of up to 64 pixels.
-    init : {"prototypes", "random"} or Grammar, default="prototypes"
-        Grow a grammar from the images, start the paper's dense grammar at random, or start from
-        a given grammar, whose terminals and fixed productions are kept.
+    init : {"prototypes", "random"}, Strategy or Grammar, default="prototypes"
+        How the grammar is grown: a strategy from :mod:`sksrt.growth`, "prototypes" to have one
+        chosen, or "random" for ``Dense()``. A given grammar keeps its terminals and its fixed
+        productions.
     emission : {"auto", "categorical", "grey", "gaussian"}, default="auto"
         The terminals: the symbols seen in training, whole grey levels, or real values. "auto"
         takes the first of these that suits the values.
@@ -62,6 +68,10 @@ class SRTDensity(DensityMixin, BaseSRT):
     ----------
     grammar_ : Grammar
         The fitted grammar.
+    init_ : Strategy or Grammar
+        How the grammar was grown, with every "auto" resolved.
+    emission_ : str
+        The terminals. With ``init_``, it can be passed back to get the same model.
     lower_bounds_ : ndarray of shape (n_iter,)
         EM's objective after each step: the mean log likelihood, less the prior's penalty.
     n_iter_ : int
@@ -87,7 +97,7 @@ class SRTDensity(DensityMixin, BaseSRT):
     (2, 14, 11)
     """
 
-    _for_classes = False
+    _emissions = tuple(name for name, kind in KINDS.items() if kind.is_density)
 
     @all_or_nothing
     @with_callbacks
@@ -111,7 +121,8 @@ class SRTDensity(DensityMixin, BaseSRT):
         """
         self._check_parameters()
         with fit_progress(self, X, y, "step", self.max_iter * self.n_init) as finish_step:
-            self._learn(X, sample_weight, self.warm_start, finish_step)
+            self._learn(X, sample_weight, self.warm_start, EM.converge, finish_step)
+        self._warn_at_cap()
         return self
 
     @all_or_nothing
@@ -137,20 +148,31 @@ class SRTDensity(DensityMixin, BaseSRT):
         self
         """
         self._check_parameters()
-        self._learn(X, sample_weight, True, None)
+        self._learn(X, sample_weight, True, EM.absorb, never)
         return self
 
+    def _usual_terminals(self, strategy: Strategy, survey: Survey) -> type[Alphabet]:
+        return density_terminals(survey)
+
+    @staticmethod
+    def _budget(n_images: float, n_cells: int) -> Budget:
+        return Budget(n_examples=6000, n_states=128)
+
     def _learn(
-        self, X: ArrayLike, sample_weight: Any, resume: bool, finish_step: Callable[[], bool] | None
+        self,
+        X: ArrayLike,
+        sample_weight: Any,
+        resume: bool,
+        advance: Advance,
+        should_stop: Callable[[], bool],
     ) -> None:
         resume = resume and self.__sklearn_is_fitted__()
-        images, rng = self._read_training_images(X, resume), generator_from(self.random_state)
+        images = self._read_training_images(X, resume)
         weights = as_weights(sample_weight, len(images))
         sample = Sample.distinct(Rows(images, np.arange(len(images))), weights)
         if not resume:
-            self._start_afresh([sample], 1, rng)
-        self._fit_groups({0: sample}, rng, finish_step)
-        (fit,) = self._fits
+            self._start_afresh([sample], 1)
+        (fit,) = self._fit_groups({0: sample}, advance, should_stop)
         self.grammar_: Grammar = fit.grammar
         self.lower_bounds_ = np.array(fit.lower_bounds)
         self.n_iter_, self.converged_ = len(fit.lower_bounds), fit.converged

@@ -5,11 +5,31 @@ from typing import Any, TypeVar
 
 import numba
 from joblib import effective_n_jobs
+
+# No documented call tells whether this is a search's worker, or gives the dask backend's client.
 from joblib.parallel import get_active_backend
 from sklearn.utils.parallel import Parallel, delayed
 from tqdm.auto import tqdm
 
 Result = TypeVar("Result")
+
+
+class Abandonment:
+    """Tells worker threads to stop once its ``with`` block has ended, by Ctrl-C for one.
+
+    Unlike an Event, it can be sent to other processes too.
+    """
+
+    has_ended = False
+
+    def __call__(self) -> bool:
+        return self.has_ended
+
+    def __enter__(self) -> "Abandonment":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.has_ended = True
 
 
 def count_workers(n_jobs: int | None) -> int:

@@ -13,10 +13,11 @@ from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils import check_scalar
 from sklearn.utils.validation import check_is_fitted
 
+from . import _migration
 from ._images import as_image, check_scale, validate_images
 from ._parameters import check_option, generator_from
 from ._progress import CallbackSupportMixin, fit_progress, with_callbacks
-from ._state import all_or_nothing, stamped, unstamped
+from ._state import all_or_nothing, saved_as, stamped, unstamped
 from .quadtree import Quadtree, coding, inpainting, outputs, posterior, sampling
 from .quadtree.batches import map_images
 from .quadtree.choices import Fixed
@@ -31,6 +32,7 @@ _SIDE_TO_JUDGE_SCALE = 64
 _FURTHEST_LEVEL = 1e8  # in grey levels from the mean; further ones would overflow a cell's sums
 
 
+@saved_as("QuadtreeARSegmenter")
 class QuadtreeARSegmenter(CallbackSupportMixin, TransformerMixin, BaseEstimator):
     """Cuts images into square blocks, each with its own autoregressive model.
 
@@ -364,7 +366,7 @@ class QuadtreeARSegmenter(CallbackSupportMixin, TransformerMixin, BaseEstimator)
         return stamped(state)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        state = unstamped(state)
+        state = unstamped(state, _migration.segmenter)
         if "_model" in state:
             state["_model"] = Model.from_dict(state["_model"])
             state["_textures"] = state["_textures"] and Textures(**state["_textures"])

@@ -19,7 +19,7 @@ from sklearn.exceptions import NotFittedError
 import sksrt
 from sksrt import QuadtreeARSegmenter, SRTClassifier, SRTDensity
 from sksrt._parallel import count_workers
-from sksrt.grammar.sample import Rows
+from sksrt.learning.sample import Rows
 
 X, y = load_digits(return_X_y=True)
 on_linux = pytest.mark.skipif(sys.platform != "linux", reason="needs fork, signals and rlimits")

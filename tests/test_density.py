@@ -7,7 +7,7 @@ from sklearn.metrics import roc_auc_score
 from sksrt import SRTDensity
 from sksrt.datasets import make_noisy_digits, noisy_digits_log_likelihood
 
-from .grammar.enumeration import all_images
+from .enumeration import all_images
 
 DIGITS = load_digits().images
 

@@ -1,7 +1,5 @@
-"""Spatial random tree grammars: the model, its kernels, growth from data and EM."""
+"""The public model, which joins a structure, its terminals and the recursion."""
 
-from .counts import Counts
 from .model import Grammar
-from .parse_tree import ParseTree
 
-__all__ = ["Counts", "Grammar", "ParseTree"]
+__all__ = ["Grammar"]

@@ -4,43 +4,38 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import reduce
 from operator import add
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from .._images import as_float
 from .._parallel import chunk_slices, parallel_map
-from .chart import chart_for
-from .counts import Counts
-from .parse_tree import ParseTree
-from .simd import LANES
-
-if TYPE_CHECKING:
-    from .model import Grammar
+from ..lanes.simd import LANES
+from ..structure import Counts, ParseTree
+from .plane import Plane, read
 
 _CHUNK_BYTES = 2**24
 _CHUNK_IMAGES = 128
 _CHUNK_OPERATIONS = 2e9  # a kernel cannot be interrupted, so each call has to be short
 
 
-def chunks_for(grammar: "Grammar", images: Any, *aligned: np.ndarray) -> list[tuple[Any, ...]]:
+def chunks_for(grammar: Plane, images: Any, *aligned: np.ndarray) -> list[tuple[Any, ...]]:
     """Cut a batch, and arrays aligned with it, into pieces of work."""
     image_bytes = 8 * images.shape[1] * images.shape[2] * grammar.emissions.shape[1]
-    n_operations = chart_for(grammar, images.shape[1:]).plan.n_operations + 1
+    n_operations = grammar.charts.for_shape(images.shape[1:]).plan.n_operations + 1
     most = min(_CHUNK_IMAGES, _CHUNK_BYTES // image_bytes, int(_CHUNK_OPERATIONS / n_operations))
     slices = chunk_slices(len(images), most, LANES)
     return [tuple(array[rows] for array in (images, *aligned)) for rows in slices]
 
 
-def finite_log_partition(grammar: "Grammar", shape: tuple[int, ...]) -> float:
+def finite_log_partition(grammar: Plane, shape: tuple[int, ...]) -> float:
     """Return the log partition, or raise if no image has this shape."""
-    if np.isneginf(log_partition := grammar.log_partition(shape)):
+    if np.isneginf(log_partition := grammar.charts.log_partition(shape)):
         raise ValueError(f"The grammar cannot produce any image of shape {tuple(shape[:2])}.")
     return log_partition
 
 
 def log_likelihoods(
-    grammars: Sequence["Grammar"],
+    grammars: Sequence[Plane],
     images: np.ndarray,
     normalize: bool,
     n_jobs: int | None,
@@ -49,14 +44,14 @@ def log_likelihoods(
     """Score images, one column a grammar. The grammars share their alphabet and grid."""
     shape = images.shape[1:]
     for grammar in grammars:
-        chart_for(grammar, shape)  # built, or refused, once rather than in every thread
+        grammar.charts.for_shape(shape)  # built, or refused, once rather than in every thread
     offsets = [finite_log_partition(grammar, shape) if normalize else 0 for grammar in grammars]
     tasks = [(grammars, *chunk) for chunk in chunks_for(grammars[0], images)]
     return np.concatenate(list(parallel_map(_score_chunk, tasks, n_jobs, progress))) - offsets
 
 
 def coherences(
-    grammar: "Grammar", images: np.ndarray, n_jobs: int | None, progress: str | None
+    grammar: Plane, images: np.ndarray, n_jobs: int | None, progress: str | None
 ) -> np.ndarray:
     """Return each image's log probability, less the marginal ones of its four quarters."""
     offset = finite_log_partition(grammar, images.shape[1:])
@@ -65,13 +60,13 @@ def coherences(
 
 
 def total_counts(
-    grammar: "Grammar",
+    grammar: Plane,
     chunks: Sequence[tuple[Any, ...]],
     shape: tuple[int, ...],
     n_jobs: int | None,
 ) -> Counts:
     """Sum the expected counts of (images, weights) chunks, in order."""
-    chart_for(grammar, shape)  # EM reuses its chunks with each new grammar
+    grammar.charts.for_shape(shape)  # EM reuses its chunks with each new grammar
     counts = reduce(add, parallel_map(_count_chunk, [(grammar, *c) for c in chunks], n_jobs))
     if np.isneginf(counts.log_likelihood):
         raise ValueError(
@@ -81,16 +76,16 @@ def total_counts(
 
 
 def parse_all(
-    grammar: "Grammar", images: np.ndarray, normalize: bool = True, n_jobs: int | None = None
+    grammar: Plane, images: np.ndarray, normalize: bool = True, n_jobs: int | None = None
 ) -> list[ParseTree]:
     """Return the likeliest tree of each image."""
     found = _map(_parse_chunk, grammar, images, n_jobs)
     trees = [tree for chunk in found for tree in chunk]
-    offset = grammar.log_partition(images.shape[1:]) if normalize else 0
+    offset = grammar.charts.log_partition(images.shape[1:]) if normalize else 0
     return [replace(tree, log_probability=tree.log_probability - offset) for tree in trees]
 
 
-def impute_all(grammar: "Grammar", images: np.ndarray, n_jobs: int | None) -> np.ndarray:
+def impute_all(grammar: Plane, images: np.ndarray, n_jobs: int | None) -> np.ndarray:
     """Return the images with each NaN replaced by its posterior mean."""
     filled = _map(_impute_chunk, grammar, images, n_jobs)
     return np.concatenate(list(filled))
@@ -98,7 +93,7 @@ def impute_all(grammar: "Grammar", images: np.ndarray, n_jobs: int | None) -> np
 
 def _map(
     work: Callable[..., Any],
-    grammar: "Grammar",
+    grammar: Plane,
     images: np.ndarray,
     n_jobs: int | None,
     progress: str | None = None,
@@ -107,24 +102,13 @@ def _map(
     return parallel_map(work, tasks, n_jobs, progress)
 
 
-def _read(grammar: "Grammar", images: Any) -> tuple[np.ndarray, np.ndarray]:
-    """Return a chunk's pixels, and their statistics summed over the grid's cells."""
-    pixels, alphabet = as_float(images), grammar.alphabet
-    if pixels.shape[-1] != alphabet.n_channels:
-        raise ValueError(
-            f"The images have {pixels.shape[-1]} channels, but the grammar's terminals have "
-            f"{alphabet.n_channels}."
-        )
-    return pixels, alphabet.cell_statistics(pixels, grammar.structure.lines(pixels.shape[1:]))
-
-
-def _score_chunk(grammars: Sequence["Grammar"], images: np.ndarray) -> np.ndarray:
-    pixels, statistics = _read(grammars[0], images)
-    scores = [chart_for(grammar, pixels.shape[1:]).score(statistics) for grammar in grammars]
+def _score_chunk(grammars: Sequence[Plane], images: np.ndarray) -> np.ndarray:
+    pixels, statistics = read(grammars[0], images)
+    scores = [grammar.charts.for_shape(pixels.shape[1:]).score(statistics) for grammar in grammars]
     return np.stack(scores, -1) + grammars[0].alphabet.log_base(pixels)[:, None]
 
 
-def _coherence_chunk(grammar: "Grammar", images: np.ndarray) -> np.ndarray:
+def _coherence_chunk(grammar: Plane, images: np.ndarray) -> np.ndarray:
     rows, columns = np.indices((*images.shape[1:3], 1))[:2]
     quarter = 2 * (rows >= images.shape[1] // 2) + (columns >= images.shape[2] // 2)
     whole = _score_chunk([grammar], images)[:, 0]
@@ -134,26 +118,30 @@ def _coherence_chunk(grammar: "Grammar", images: np.ndarray) -> np.ndarray:
     return whole - np.where(np.isneginf(whole), 0, apart)
 
 
-def _count_chunk(grammar: "Grammar", images: Any, weights: np.ndarray) -> Counts:
-    pixels, statistics = _read(grammar, images)
-    counts = chart_for(grammar, pixels.shape[1:]).count(statistics, weights)
+def _count_chunk(grammar: Plane, images: Any, weights: np.ndarray) -> Counts:
+    pixels, statistics = read(grammar, images)
+    counts = grammar.charts.for_shape(pixels.shape[1:]).count(statistics, weights)
     base = np.sum(weights * grammar.alphabet.log_base(pixels))
     return replace(counts, log_likelihood=float(counts.log_likelihood + base))
 
 
-def _parse_chunk(grammar: "Grammar", images: np.ndarray) -> list[ParseTree]:
-    pixels, statistics = _read(grammar, images)
-    trees = chart_for(grammar, pixels.shape[1:]).best_trees(statistics)
+def _parse_chunk(grammar: Plane, images: np.ndarray) -> list[ParseTree]:
+    pixels, statistics = read(grammar, images)
+    trees = grammar.charts.for_shape(pixels.shape[1:]).best_trees(statistics)
     return [
-        replace(tree, log_probability=float(tree.log_probability + base))
+        replace(
+            tree,
+            log_probability=float(tree.log_probability + base),
+            state_names=grammar.state_names,
+        )
         for tree, base in zip(trees, grammar.alphabet.log_base(pixels), strict=True)
     ]
 
 
-def _impute_chunk(grammar: "Grammar", images: np.ndarray) -> np.ndarray:
-    pixels, statistics = _read(grammar, images)
-    chart = chart_for(grammar, pixels.shape[1:])
-    means = chart.mean_cells(statistics)
+def _impute_chunk(grammar: Plane, images: np.ndarray) -> np.ndarray:
+    pixels, statistics = read(grammar, images)
+    chart = grammar.charts.for_shape(pixels.shape[1:])
+    means = chart.mean_cells(statistics, grammar.alphabet.mean(grammar.emissions))
     if np.isnan(means).any():
         raise ValueError("The grammar cannot produce the observed pixels of some of the images.")
     for axis, lines in enumerate(chart.lines, 1):

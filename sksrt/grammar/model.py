@@ -1,17 +1,18 @@
 """The spatial random tree grammar."""
 
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from .. import _migration
 from .._images import as_batch, as_image, as_weights
-from .._state import stamped, unstamped
-from .alphabets import Alphabet, Categorical, normalize
-from .chart import chart_for
-from .counts import Counts
+from .._state import field_values, saved_as, stamped, unstamped
+from ..emissions import normalize
+from ..emissions.categorical import Categorical
+from ..structure import Counts, ParseTree, Structure
 from .inference import (
     chunks_for,
     finite_log_partition,
@@ -20,7 +21,7 @@ from .inference import (
     parse_all,
     total_counts,
 )
-from .parse_tree import ParseTree
+from .plane import Plane
 from .productions import (
     Sizes,
     Window,
@@ -29,12 +30,10 @@ from .productions import (
     names_of,
     write_productions,
 )
-from .storage import field_values, from_plain, to_plain
-from .structure import Structure
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class Grammar:
+@saved_as("Grammar")
+class Grammar(Plane):
     """A probability model of images that cuts a rectangle in two, again and again.
 
     Build one with :meth:`from_probabilities` or :meth:`from_rules`, or take one from a fitted
@@ -78,16 +77,6 @@ class Grammar:
     >>> np.exp(flag.log_likelihood([[[1, 1], [0, 0]]])).round(2)
     array([0.81])
     """
-
-    structure: Structure
-    alphabet: Alphabet
-    root: np.ndarray
-    rules: np.ndarray
-    stop: np.ndarray
-    emissions: np.ndarray
-    state_names: tuple[str, ...] | None = None
-    fixed: tuple[str, ...] = ()
-    _cache: dict[Any, Any] = field(default_factory=dict, init=False)
 
     @classmethod
     def from_probabilities(
@@ -175,22 +164,12 @@ class Grammar:
         return cls(**parts)._checked(fixed)
 
     @property
-    def n_states(self) -> int:
-        """The number of states."""
-        return len(self.root)
-
-    @property
     def n_parameters(self) -> int:
         """The number of free parameters: the probabilities above zero, less the sums to 1."""
         n_choices = sum(map(np.count_nonzero, (self.root, self.rules, self.stop)))
         emissions = self.emissions[self.structure.emission_of[self.stop > 0]]
         n_free = n_choices - 1 - self.n_states + self.alphabet.n_free_parameters(emissions)
         return max(int(n_free) - len(self.fixed), 0)
-
-    @property
-    def terminals(self) -> np.ndarray:
-        """``P(state -> symbol)``, as :meth:`from_probabilities` takes it."""
-        return self.stop[:, None] * self.emissions[self.structure.emission_of]
 
     def productions(self) -> dict[str, float]:
         """List the productions that have a probability, as :meth:`from_rules` takes them.
@@ -236,11 +215,7 @@ class Grammar:
         -------
         float
         """
-        key = "partition", *shape[:2]
-        if key not in self._cache:
-            chart = chart_for(self, shape, blank=True)
-            self._cache[key] = float(chart.score(chart.blank_statistics())[0])
-        return self._cache[key]
+        return self.charts.log_partition(shape)
 
     def expected_counts(
         self,
@@ -332,7 +307,7 @@ class Grammar:
         finite_log_partition(self, shape)
         rng = np.random.default_rng(random_state)
         images = []
-        for tree in chart_for(self, shape, blank=True).random_trees(n_samples, rng):
+        for tree in self.charts.for_shape(shape, blank=True).random_trees(n_samples, rng):
             emissions = self.emissions[self.structure.emission_of[tree.labels.ravel()]]
             pixels = self.alphabet.mean(emissions) if mean else self.alphabet.sample(emissions, rng)
             images.append(pixels.reshape(*shape, -1))
@@ -358,10 +333,10 @@ class Grammar:
         return f"<Grammar: {self.n_states} states, {self.rules.size} rules, {terminals} terminals>"
 
     def __getstate__(self) -> dict[str, Any]:
-        return stamped(to_plain(field_values(self)))
+        return stamped(field_values(self))
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(from_plain(unstamped(state)), _cache={})
+        vars(self).update(unstamped(state, _migration.grammar))
 
 
 def _check_probabilities(values: np.ndarray) -> None:

@@ -2,12 +2,13 @@
 
 import re
 from collections.abc import Collection, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from .alphabets import Categorical, normalize
-from .structure import (
+from ..emissions import normalize
+from ..emissions.categorical import Categorical
+from ..structure.blocks import (
     ANYWHERE,
     BLOCK,
     EXTENT,
@@ -17,9 +18,7 @@ from .structure import (
     Structure,
     single_state_splits,
 )
-
-if TYPE_CHECKING:
-    from .model import Grammar
+from .plane import Plane
 
 _CUT_SIGNS = "/|"
 Sizes = Mapping[int, float] | None
@@ -115,12 +114,12 @@ def _size_range(weights: Sizes, preferences: list[float]) -> tuple[int, int, int
     return min(weights), max(weights), offset
 
 
-def names_of(grammar: "Grammar") -> Sequence[str]:
+def names_of(grammar: Plane) -> Sequence[str]:
     """Return the states' names, or their numbers."""
     return grammar.state_names or [str(state) for state in range(grammar.n_states)]
 
 
-def write_productions(grammar: "Grammar") -> dict[str, float]:
+def write_productions(grammar: Plane) -> dict[str, float]:
     """Return the productions that have a probability."""
     names, table = names_of(grammar), grammar.structure.rule_table()
     listed = {
@@ -128,14 +127,14 @@ def write_productions(grammar: "Grammar") -> dict[str, float]:
         for (j, axis, k, m), probability in zip(table, grammar.rules.ravel(), strict=True)
         if probability > 0
     }
-    symbols, terminals = getattr(grammar.alphabet, "values", ()), grammar.terminals
+    symbols, terminals = grammar.alphabet.symbols, grammar.terminals
     if len(symbols) == terminals.shape[1]:
         for j, u in np.argwhere(terminals > 0):
             listed[f"{names[j]} -> {symbols[u]:.15g}"] = float(terminals[j, u])
     return listed
 
 
-def fixed_masks(grammar: "Grammar") -> tuple[np.ndarray, np.ndarray]:
+def fixed_masks(grammar: Plane) -> tuple[np.ndarray, np.ndarray]:
     """Mark the fixed entries of the flat ``rules`` and of ``emissions``."""
     rules, emissions = np.zeros(grammar.rules.size, bool), np.zeros(grammar.emissions.shape, bool)
     if not grammar.fixed:
@@ -144,7 +143,7 @@ def fixed_masks(grammar: "Grammar") -> tuple[np.ndarray, np.ndarray]:
     for text in grammar.fixed:
         parent, *rest = _read_production(text)
         if len(rest) == 1:
-            marks = np.outer(names == parent, getattr(grammar.alphabet, "values", ()) == rest[0])
+            marks = np.outer(names == parent, grammar.alphabet.symbols == rest[0])
             emissions |= marks
         else:
             states = (names[table[:, [0, 2, 3]]] == [parent, *rest[1:]]).all(1)

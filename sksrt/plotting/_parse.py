@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 
 from .._images import as_image
 from .._parameters import check_option
-from ..grammar import ParseTree
+from ..structure import ParseTree
 from ._canvas import axes_or_new, outline_boxes, show_image, write
 
 

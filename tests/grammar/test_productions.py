@@ -3,7 +3,7 @@ import pytest
 
 from sksrt import Grammar
 
-from .enumeration import all_images, random_probabilities
+from ..enumeration import all_images, random_probabilities
 
 
 def test_named_productions_equal_the_arrays():

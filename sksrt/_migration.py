@@ -1,0 +1,64 @@
+"""Saved state of format 1, brought up to today's format.
+
+Each migration takes an object's state and today's classes by the names they are saved under.
+Format 1 held private records as dictionaries, with their kind under ``"sksrt_record"``.
+"""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+
+State = dict[str, Any]
+Classes = Mapping[str, Any]
+Migration = Callable[[State, Classes], State]
+
+
+def grammar(state: State, classes: Classes) -> State:
+    """Migrate a ``Grammar``."""
+    return {name: _record(value, classes) for name, value in state.items()}
+
+
+def grammar_estimator(state: State, classes: Classes) -> State:
+    """Migrate an ``SRTClassifier`` or an ``SRTDensity``."""
+    if "_fits" not in state:
+        return state
+    state["_fits"] = [_record(fit, classes) for fit in state["_fits"]]
+    if (recipe := state.pop("_recipe")) is None:
+        grower = classes["given grower"](state["init"])
+    else:
+        grower = _grower(recipe, state["n_states"], classes)
+    return {**state, "_grower": grower, "init_": grower.init, "emission_": grower.alphabet.name}
+
+
+def segmenter(state: State, classes: Classes) -> State:
+    """Migrate a ``QuadtreeARSegmenter``."""
+    return state
+
+
+def _record(value: Any, classes: Classes) -> Any:
+    if not (isinstance(value, dict) and "sksrt_record" in value):
+        return value
+    values = {name: _record(item, classes) for name, item in value.items()}
+    kind = values.pop("sksrt_record")
+    # Grey levels had no kind of their own. Only they shared bins.
+    if kind == "categorical" and np.any(values["within_bin"] != 1):
+        kind = "grey"
+    return classes[kind](**values)
+
+
+def _grower(recipe: State, n_states: int | str, classes: Classes) -> Any:
+    alphabet, size = _record(recipe["alphabet"], classes), None if n_states == "auto" else n_states
+    if recipe["method"] == "dense":
+        return classes["dense grower"](classes["Dense"](), alphabet, recipe["overall"], size or 8)
+    if recipe["method"] == "stencil":
+        return classes["stencil grower"](classes["Stencil"](), alphabet, size)
+    return classes["parts grower"](
+        init=classes["Parts"](distortion=recipe["distortion"]),
+        alphabet=alphabet,
+        grid=recipe["grid"],
+        overall=recipe["overall"],
+        n_examples=recipe["n_examples"],
+        n_states=size or recipe["n_states"],
+        warp=classes["warp"](recipe["distortion"], recipe["background"], recipe["is_noisy"]),
+    )

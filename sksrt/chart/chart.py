@@ -1,0 +1,244 @@
+"""Runs the kernels for one grammar and one image shape."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from ..lanes.simd import LANES, many_lanes
+from ..structure import Counts, ParseTree, Structure
+from .center import SMALLEST_TRUSTED_RULE, TILE, Weights, Workspace, score_images
+from .descent import PARSE_NODE, descend
+from .plan import Plan, make_plan
+from .surround import Tally, count_images
+
+_PLANS: WeakKeyDictionary[Structure, dict[Any, Plan]] = WeakKeyDictionary()
+_PLANS_KEPT = 4
+
+
+def _plan_for(structure: Structure, shape: tuple[int, ...], sizes_only: bool) -> Plan:
+    plans = _PLANS.get(structure, {})
+    if (shape, sizes_only) not in plans:
+        recent = dict(list(plans.items())[1 - _PLANS_KEPT :])
+        plans = {**recent, (shape, sizes_only): make_plan(structure, shape, sizes_only)}
+        _PLANS[structure] = plans  # replaced whole, since other threads may be reading it
+    return plans[shape, sizes_only]
+
+
+def _batches(statistics: np.ndarray) -> list[np.ndarray]:
+    return np.split(statistics, range(LANES, len(statistics), LANES))
+
+
+@dataclass(frozen=True, eq=False)
+class Probabilities:
+    """A grammar as the recursion sees it.
+
+    A cell's log probability under an emission is that row of ``slopes`` times its statistics.
+    """
+
+    structure: Structure
+    root: np.ndarray
+    rules: np.ndarray
+    stop: np.ndarray
+    slopes: np.ndarray
+
+
+class Chart:
+    """A grammar made ready for images of one shape. Threads may share it.
+
+    Methods take the images' statistics summed over the cells of the grammar's grid.
+
+    Parameters
+    ----------
+    blank : bool
+        Whether the images will be wholly unobserved, which can make the chart much smaller.
+    careful : bool
+        Whether to give every state an exponent of its own. That is slow, and never in doubt.
+    """
+
+    def __init__(
+        self,
+        grammar: Probabilities,
+        shape: tuple[int, ...],
+        blank: bool = False,
+        careful: bool = False,
+    ) -> None:
+        self.grammar, self.shape, self.blank = grammar, tuple(shape[:2]), blank
+        structure, rules = grammar.structure, grammar.rules.ravel()
+        if careful or np.any((rules > 0) & (rules < SMALLEST_TRUSTED_RULE)):
+            structure = structure.one_state_per_block(rules > 0)
+        self.plan = _plan_for(structure, self.shape, blank and structure.is_shift_invariant)
+        self.lines = structure.lines(shape)
+        slopes = grammar.slopes / np.log(2)
+        forbidden = np.isneginf(slopes)
+        with np.errstate(divide="ignore"):
+            self.weights = Weights(
+                log_root=np.log(grammar.root),
+                rules=rules.copy(),  # a read-only array would have the kernels compiled again
+                log2_stop=np.log2(grammar.stop),
+                slopes=np.where(forbidden, 0, slopes).ravel(),
+                forbidden=forbidden[: len(slopes) * forbidden.any()].astype(float).ravel(),
+                n_statistics=slopes.shape[1],
+            )
+
+    def blank_statistics(self) -> np.ndarray:
+        """Return the statistics of one image with no observed pixel."""
+        n_cells = (len(lines) - 1 for lines in self.lines)
+        return np.zeros((1, *n_cells, self.weights.n_statistics))
+
+    def score(self, statistics: np.ndarray) -> np.ndarray:
+        """Return each image's ``log P(u)``, less what no state affects."""
+        scores = self._fill(None, self._workspace(), statistics)
+        if (doubtful := np.isnan(scores)).any():
+            scores[doubtful] = self._careful.score(statistics[doubtful])
+        return scores
+
+    def count(self, statistics: np.ndarray, image_weights: np.ndarray) -> Counts:
+        """Return the expected counts. An image with no parse adds only -inf to the likelihood."""
+        tally, unit = (
+            self._tally(self.grammar.slopes[:, :0]),
+            image_weights.max() or 1.0,
+        )  # keeps the surround in range
+        scores = self._fill_both(self._workspace(), tally, statistics, image_weights / unit)
+        doubtful, counted = np.isnan(scores), ~np.isnan(scores) & (image_weights > 0)
+        rules = np.where(self.weights.rules > 0, tally.rules, 0) * self.weights.rules
+        counts = Counts(
+            tally.root * unit,
+            rules.reshape(self.grammar.rules.shape) * unit,
+            tally.stop * unit,
+            tally.statistics.reshape(self.grammar.slopes.shape) * unit,
+            np.sum(image_weights[counted] * scores[counted]),
+        )
+        if doubtful.any():
+            counts += self._careful.count(statistics[doubtful], image_weights[doubtful])
+        return counts
+
+    def mean_cells(self, statistics: np.ndarray, colours: np.ndarray) -> np.ndarray:
+        """Return each cell's posterior mean of the emissions' colours; NaN if there is no parse."""
+        n_channels, means = colours.shape[1], []
+        work, tally = self._workspace(), self._tally(colours)
+        for batch in _batches(statistics):
+            tally.canvas[:] = 0
+            scores = self._fill_both(work, tally, batch, np.ones(len(batch)))
+            canvas = tally.canvas.T.reshape(LANES, *map(len, self.lines), n_channels)
+            means.append(canvas.cumsum(1).cumsum(2)[: len(batch), :-1, :-1])
+            means[-1][np.isneginf(scores)] = np.nan
+            if (doubtful := np.isnan(scores)).any():
+                means[-1][doubtful] = self._careful.mean_cells(batch[doubtful], colours)
+        return np.concatenate(means)
+
+    def best_trees(self, statistics: np.ndarray) -> list[ParseTree]:
+        """Return each image's likeliest tree."""
+        trees, work = [], self._workspace()
+        for batch in _batches(statistics):
+            for lane, score in enumerate(self._fill(True, work, batch)):
+                if np.isnan(score):
+                    trees += self._careful.best_trees(batch[[lane]])
+                elif np.isneginf(score):
+                    raise ValueError("The grammar cannot produce the image, so it has no parse.")
+                else:
+                    root = int(work.roots[:, lane].argmax())
+                    trees.append(self._descend(work, lane, root, None, score))
+        return trees
+
+    def random_trees(self, n_trees: int, rng: np.random.Generator) -> Iterator[ParseTree]:
+        """Draw trees that tile the image, in proportion to their probabilities."""
+        work = self._workspace()
+        (score,) = self._fill(None, work, self.blank_statistics())
+        if np.isnan(score):
+            return self._careful.random_trees(n_trees, rng)
+        roots = rng.choice(len(work.roots), n_trees, p=np.exp(work.roots[:, 0] - score))
+        return (self._descend(work, 0, root, rng, np.nan) for root in roots.tolist())
+
+    @cached_property
+    def _careful(self) -> "Chart":
+        return Chart(self.grammar, self.shape, self.blank, careful=True)
+
+    @cached_property
+    def _workspace_rows(self) -> dict[str, int]:
+        n_states, n_statistics = int(self.plan.blocks["n_states"].max()), self.weights.n_statistics
+        n_cuts = int(np.diff(self.plan.cut_begin).max(initial=1))
+        n_pairs = int(self.plan.splits["n_pairs"].max(initial=n_states))
+        return {
+            "chart": self.plan.chart_size,
+            "integral": len(self.lines[0]) * len(self.lines[1]) * n_statistics,
+            "boxes": TILE * n_statistics,
+            "first": n_cuts * n_states,
+            "second": n_cuts * n_states,
+            "pairs": TILE * (max(n_pairs, n_states) + 1),
+            "states": TILE * n_states,
+            "tops": TILE,
+            "roots": len(self.plan.roots),
+            "doubt": 1,
+        }
+
+    def _workspace(self) -> Workspace:
+        return Workspace(**many_lanes(**self._workspace_rows))
+
+    def _tally(self, colours: np.ndarray) -> Tally:
+        grammar, rows = self.grammar, self._workspace_rows
+        return Tally(
+            root=np.zeros(len(grammar.root)),
+            rules=np.zeros(grammar.rules.size),
+            stop=np.zeros(len(grammar.stop)),
+            statistics=np.zeros(grammar.slopes.size),
+            colours=np.array(colours, float, order="C"),
+            **many_lanes(
+                canvas=len(self.lines[0]) * len(self.lines[1]) * colours.shape[1],
+                surround=rows["chart"],
+                pairs=rows["pairs"],
+                child=rows["first"] + rows["second"],
+            ),
+        )
+
+    def _fill(self, maximize: bool | None, work: Workspace, statistics: np.ndarray) -> np.ndarray:
+        scores, statistics = np.empty(len(statistics)), np.ascontiguousarray(statistics)
+        score_images(maximize, self.plan, self.weights, work, statistics, 0, len(scores), scores)
+        return scores
+
+    def _fill_both(
+        self, work: Workspace, tally: Tally, statistics: np.ndarray, image_weights: np.ndarray
+    ) -> np.ndarray:
+        scores, statistics = np.empty(len(statistics)), np.ascontiguousarray(statistics)
+        count_images(self.plan, self.weights, work, tally, statistics, image_weights, scores)
+        return scores
+
+    def _descend(
+        self, work: Workspace, lane: int, root: int, rng: Any, log_probability: float
+    ) -> ParseTree:
+        # Only a tree of blocks has empty regions, and it has a node for each block at most.
+        most = 2 * len(self.lines[0]) * len(self.lines[1]) + len(self.plan.blocks)
+        nodes = np.empty(most, PARSE_NODE)
+        nodes = nodes[: descend(self.plan, self.weights, work.chart, lane, root, rng, nodes)]
+        edges = np.hstack([nodes["start"], nodes["stop"]])
+        boxes = np.stack([self.lines[k % 2][edges[:, k]] for k in range(4)], -1)
+        kept = np.all(boxes[:, 2:] > boxes[:, :2], -1)
+        renumbered = np.append(np.cumsum(kept) - 1, -1)
+        parents = renumbered[nodes["parent"][kept]]
+        return ParseTree(nodes["state"][kept], parents, boxes[kept], log_probability)
+
+
+class Charts:
+    """A grammar's charts for the latest shape of image, and its partition for each shape."""
+
+    def __init__(self, grammar: Probabilities) -> None:
+        self._grammar = grammar
+        self._latest: dict[bool, Chart] = {}
+        self._log_partitions: dict[tuple[int, ...], float] = {}
+
+    def for_shape(self, shape: tuple[int, ...], blank: bool = False) -> Chart:
+        """Return the chart for images of this height and width."""
+        chart = self._latest.get(blank)
+        if chart is None or chart.shape != tuple(shape[:2]):
+            chart = self._latest[blank] = Chart(self._grammar, shape, blank)
+        return chart
+
+    def log_partition(self, shape: tuple[int, ...]) -> float:
+        """Return the score of an image with no observed pixel."""
+        if (key := tuple(shape[:2])) not in self._log_partitions:
+            chart = self.for_shape(shape, blank=True)
+            self._log_partitions[key] = float(chart.score(chart.blank_statistics())[0])
+        return self._log_partitions[key]

@@ -1,0 +1,15 @@
+"""The kinds of terminal, one a file. A new kind is a subclass of ``Alphabet`` listed here."""
+
+from .base import Alphabet, normalize
+from .categorical import Categorical
+from .edges import Edges
+from .gaussian import Gaussian
+from .grey import Grey
+from .survey import Survey
+
+__all__ = ["KINDS", "Alphabet", "Survey", "normalize"]
+
+# By the name that ``emission`` takes. A density takes the first that suits its images.
+KINDS: dict[str, type[Alphabet]] = {
+    kind.name: kind for kind in (Categorical, Grey, Gaussian, Edges)
+}

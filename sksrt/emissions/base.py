@@ -1,0 +1,135 @@
+"""What a terminal is: the families of distributions that states emit pixels from.
+
+Each family is exponential. A pixel has a vector of statistics, zero where it is unobserved, and
+its log probability is those statistics times the emission's slopes. A patch's log probability
+then follows from an integral image. An emission is stored as the statistics that it expects.
+
+Images here are float arrays of shape (n, height, width, channels).
+"""
+
+from abc import ABC, abstractmethod
+from typing import ClassVar, NamedTuple, Self
+
+import numpy as np
+
+from .._parallel import chunk_slices
+from ..structure import Grid
+from .survey import Survey
+
+# What was possible stays possible, and stays within the range of the fast kernels.
+LEAST_PROBABILITY = 1e-30
+_MOST_CELLS = 4096
+
+
+class PartStyle(NamedTuple):
+    """How the parts of a grammar over one kind of terminal are best shaped and smoothed.
+
+    Attributes
+    ----------
+    tallest : float
+        The ratio of a region's height to its width at which the height is halved.
+    rule_prior : float
+        Each rule's pseudo-count. With more, parts mix more freely.
+    smoothing : float
+        The share of an emission that is drawn from the overall one.
+    """
+
+    tallest: float
+    rule_prior: float
+    smoothing: float
+
+
+class Alphabet(ABC):
+    """A family of terminal distributions."""
+
+    name: ClassVar[str]
+    is_density: ClassVar[bool] = True  # whether it is a distribution of the pixels themselves
+    part_style: ClassVar[PartStyle] = PartStyle(tallest=1, rule_prior=0.2, smoothing=0.005)
+
+    n_channels: int
+
+    @classmethod
+    @abstractmethod
+    def fitted_to(cls, survey: Survey, grid: Grid) -> Self:
+        """Return terminals for the surveyed images, to be summed over the cells of a grid."""
+
+    @classmethod
+    def suits(cls, survey: Survey) -> bool:
+        """Tell whether ``emission="auto"`` may take this kind."""
+        return True
+
+    @classmethod
+    def cell_size(cls, shape: tuple[int, ...]) -> float:
+        """Return the side, in pixels, of the smallest region worth a state of its own."""
+        return max(np.sqrt(shape[0] * shape[1] / _MOST_CELLS), max(shape[:2]) / _MOST_CELLS, 1)
+
+    @property
+    def symbols(self) -> np.ndarray:
+        """The pixel value that each statistic counts, or none if they do not count values."""
+        return np.empty(0)
+
+    @abstractmethod
+    def statistics(self, images: np.ndarray) -> np.ndarray:
+        """Return each pixel's statistics, along the last axis."""
+
+    def cell_statistics(self, images: np.ndarray, grid: Grid) -> np.ndarray:
+        """Return the statistics summed over the cells between grid lines."""
+        statistics = self.statistics(images)
+        for axis, lines in enumerate(grid, 1):
+            if len(lines) <= images.shape[axis]:
+                statistics = np.add.reduceat(statistics, lines[:-1], axis)
+        return statistics
+
+    @abstractmethod
+    def estimate(self, statistics: np.ndarray) -> np.ndarray:
+        """Return the likeliest emission for each row of summed statistics."""
+
+    def maximize(self, statistics: np.ndarray, before: np.ndarray) -> np.ndarray:
+        """Take the M-step from the emissions ``before``."""
+        # A trace of the old emission keeps one that was never used, and outweighs rounding errors.
+        return self.estimate(statistics + 1e-10 * before)
+
+    def overall(self, images: np.ndarray, grid: Grid) -> np.ndarray:
+        """Return the one emission of all the images' pixels together."""
+        pieces = (images[rows] for rows in chunk_slices(len(images), 8))
+        totals = np.sum([self.cell_statistics(piece, grid).sum((0, 1, 2)) for piece in pieces], 0)
+        return self.estimate(totals + self.estimate(0 * totals))
+
+    @abstractmethod
+    def slopes(self, emissions: np.ndarray) -> np.ndarray:
+        """Return the log probability that each statistic adds."""
+
+    @abstractmethod
+    def n_free_parameters(self, emissions: np.ndarray) -> int:
+        """Count the degrees of freedom in these emissions."""
+
+    @abstractmethod
+    def embed(self, emissions: np.ndarray) -> np.ndarray:
+        """Return coordinates, of about unit range, in which similar emissions lie close."""
+
+    def n_pixels(self, statistics: np.ndarray) -> np.ndarray:
+        """Return how many observed pixels each row of statistics sums."""
+        return np.einsum("ek->e", statistics) / self.estimate(statistics[:1]).sum()
+
+    def nearest(self, images: np.ndarray) -> np.ndarray:
+        """Round interpolated pixels to values that can be emitted."""
+        return images
+
+    def log_base(self, images: np.ndarray) -> np.ndarray:
+        """Return the part of each image's log probability that no state affects."""
+        return np.zeros(len(images))
+
+    def mean(self, emissions: np.ndarray) -> np.ndarray:
+        """Return each emission's mean pixel."""
+        raise ValueError(f"{type(self).__name__} terminals do not describe pixel values.")
+
+    def sample(self, emissions: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """Draw one pixel from each emission."""
+        raise ValueError(f"{type(self).__name__} terminals do not describe pixel values.")
+
+
+def normalize(counts: np.ndarray, n_groups: int = 1) -> np.ndarray:
+    """Scale each of the equal groups along the last axis to sum to 1, or to be uniform if empty."""
+    grouped = counts.reshape(*counts.shape[:-1], n_groups, -1)
+    grouped = np.where(grouped.sum(-1, keepdims=True) > 0, grouped, 1.0)
+    return (grouped / grouped.sum(-1, keepdims=True)).reshape(counts.shape)

@@ -1,0 +1,143 @@
+"""What the training images are like: the facts that terminals fit themselves to."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from .._images import as_float
+from .._parallel import chunk_slices
+
+MOST_SYMBOLS = 256
+_SMALLEST_PICTURE = 6
+_NOISY = 0.1  # the share of the variance from which images count as noisy
+
+
+@dataclass(frozen=True)
+class Survey:
+    """Facts about the training images of all classes.
+
+    Attributes
+    ----------
+    low, high : float
+        The extreme values.
+    values : ndarray or None
+        The distinct values, unless there are too many to be symbols.
+    is_integer : bool
+        Whether all values are whole numbers.
+    probe : ndarray
+        Some of the images, as floats.
+    """
+
+    low: float
+    high: float
+    values: np.ndarray | None
+    is_integer: bool
+    probe: np.ndarray
+
+    @classmethod
+    def of(cls, chunks: Iterable[np.ndarray], probe: np.ndarray) -> "Survey":
+        """Read the images once, in chunks."""
+        values, is_integer, is_complete = np.empty(0), True, True
+        for pixels in chunks:
+            values = np.union1d(values, pixels[~np.isnan(pixels)])
+            is_integer &= bool(np.all(values == np.rint(values)))
+            if len(values) > MOST_SYMBOLS:
+                values, is_complete = values[[0, -1]], False
+        if not len(values):
+            raise ValueError("Every pixel of every training image is NaN.")
+        return cls(
+            float(values[0]), float(values[-1]), values if is_complete else None, is_integer, probe
+        )
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """The images' height and width."""
+        return self.probe.shape[1:3]
+
+    @property
+    def n_channels(self) -> int:
+        """The number of values in a pixel."""
+        return self.probe.shape[3]
+
+    @property
+    def observed(self) -> np.ndarray:
+        """The probe's values but for NaN, in one row."""
+        return self.probe[~np.isnan(self.probe)]
+
+    @property
+    def span(self) -> float:
+        """The range of the values, or 1 if they are all the same."""
+        return self.high - self.low or 1.0
+
+    @cached_property
+    def grey(self) -> np.ndarray:
+        """The probe's mean over channels, from 0 to 1."""
+        return (self.probe.mean(-1) - self.low) / self.span
+
+    @property
+    def is_picture(self) -> bool:
+        """Whether the images are large enough to have shapes, and neighbouring pixels agree."""
+        if min(self.probe.shape[1:3]) < _SMALLEST_PICTURE:
+            return False
+        grey = self.grey - observed_mean(self.grey)
+        return neighbour_covariance(grey) > 0.02 * observed_mean(grey**2)
+
+    @cached_property
+    def noise(self) -> float:
+        """The share of the variance that is pixel-to-pixel noise, judged in the quietest place."""
+        grey = self.grey
+        roughness = np.diff(np.diff(grey, axis=1), axis=2) ** 2 / 4
+        if min(grey.shape[1:]) < _SMALLEST_PICTURE or not (
+            variance := observed_mean((grey - observed_mean(grey)) ** 2)
+        ):
+            return 0.0
+        # Rows and columns pool enough pixels to be steady with few images.
+        lines = [observed_mean(line) for axis in (1, 2) for line in np.moveaxis(roughness, axis, 0)]
+        # Jagged outlines are rough too, but unlike noise they differ more with distance.
+        near, far = (neighbour_covariance(grey - observed_mean(grey), lag) for lag in (1, 2))
+        return max(min(*lines, variance - 2 * near + far), 0) / variance
+
+    @property
+    def is_noisy(self) -> bool:
+        """Whether noise is a large part of the images."""
+        return bool(self.noise > _NOISY)
+
+    @cached_property
+    def background(self) -> float:
+        """The one value that fills most of the border, or NaN."""
+        is_border = np.ones(self.probe.shape[1:3], bool)
+        is_border[1:-1, 1:-1] = False
+        border = self.probe[:, is_border]
+        values, counts = np.unique(border[~np.isnan(border)], return_counts=True)
+        return (
+            float(values[counts.argmax()]) if counts.max(initial=0) > counts.sum() / 2 else np.nan
+        )
+
+
+def informative_channels(images: np.ndarray) -> tuple[int, int]:
+    """Return the range of channels that is left without an opaque alpha or repeated greys."""
+    n_channels = images.shape[-1]
+    is_constant, is_like_first = np.ones((2, n_channels), bool)
+    for rows in chunk_slices(len(images), 2**20 // images[0].size) if n_channels > 1 else ():
+        pixels = as_float(images[rows])
+        is_constant &= np.all(
+            (pixels == np.fmax.reduce(images[0], (0, 1))) | np.isnan(pixels), (0, 1, 2)
+        )
+        is_like_first &= np.all((pixels == pixels[..., :1]) | np.isnan(pixels), (0, 1, 2))
+    if is_constant[:-1].all():  # ink can be held in alpha alone
+        return n_channels - 1, n_channels
+    end = n_channels - int(is_constant[-1])
+    return 0, 1 if is_like_first[:end].all() else end
+
+
+def observed_mean(values: np.ndarray) -> float:
+    """Return the mean of what is observed, or 0."""
+    return float(np.nansum(values) / max(np.sum(~np.isnan(values)), 1))
+
+
+def neighbour_covariance(centred: np.ndarray, lag: int = 1) -> float:
+    """Return the mean product of nearby pixels, in images that lie along the first axis."""
+    down, across = centred[:, lag:] * centred[:, :-lag], centred[:, :, lag:] * centred[:, :, :-lag]
+    return (observed_mean(down) + observed_mean(across)) / 2

@@ -1,0 +1,11 @@
+"""Strategies for ``init``: the ways in which a grammar is grown from the training images.
+
+They have ``get_params`` and ``set_params``, so a search reaches them as ``init__distortion``.
+"""
+
+from .base import Strategy
+from .dense import Dense
+from .parts import Parts
+from .stencil import Stencil
+
+__all__ = ["Dense", "Parts", "Stencil", "Strategy"]

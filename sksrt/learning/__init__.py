@@ -1,0 +1,1 @@
+"""Learning a given grammar from images: the training set, EM and calibration."""
