@@ -1,4 +1,4 @@
-"""The center (inside) recursion, on eight images at once.
+"""The center (inside) recursion, on one image in each lane.
 
 ``maximize=None`` sums over parses and ``maximize=True`` keeps the best one.
 
@@ -361,7 +361,7 @@ def _score_root(
 
 @step
 def _integrate(statistics: np.ndarray, first: int, out: np.ndarray) -> None:
-    """Write the integral image of eight images' cells. Lanes past the last image are blank."""
+    """Write the integral image of the lanes' cells. Lanes past the last image are blank."""
     n_images, height, width, size = statistics.shape
     for at in range(len(out)):
         store(out, at, splat(0.0))
@@ -388,7 +388,7 @@ def score_images(
     end: int,
     scores: np.ndarray,
 ) -> None:
-    """Write images' log probabilities, or NaN if in doubt. The last eight stay in the chart."""
+    """Write images' log probabilities, or NaN if in doubt. The last lanes stay in the chart."""
     for first in range(begin, end, LANES):
         _integrate(statistics, first, work.integral)
         store(work.doubt, 0, splat(0.0))

@@ -112,7 +112,7 @@ def _count(
     weights: np.ndarray,
     out: np.ndarray,
 ) -> None:
-    """Sum the pixels' counts into cells, eight images at a time."""
+    """Sum the pixels' counts into cells, one image in each lane."""
     n_images, height, width, n_channels = images.shape
     _, n_rows, n_columns, size = out.shape
     n_taps, padded_width = taps.shape[1], width + taps.shape[1] - 1

@@ -10,7 +10,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 from .._jit import kernel
-from .simd import emit_add_product, emit_load, emit_pointer, emit_sum
+from .simd import N_VECTOR_REGISTERS, emit_add_product, emit_load, emit_pointer, emit_sum
 
 
 class Matrix(NamedTuple):
@@ -99,7 +99,8 @@ def _tiled_product(height: int, width: int) -> Any:
     return product
 
 
-_square_tiles, _column_tiles = _tiled_product(4, 4), _tiled_product(8, 1)
+# Sums take half of the registers, which leaves room for their factors.
+_square_tiles, _column_tiles = _tiled_product(4, N_VECTOR_REGISTERS // 8), _tiled_product(8, 1)
 
 
 @step

@@ -1,4 +1,4 @@
-"""A numba type for eight float64 lanes, one image in each, and the operations on it.
+"""A numba type for a vector of float64 lanes, one image in each, and the operations on it.
 
 LLVM maps the type to the machine's own vectors. Spelling the lanes out keeps sums in registers
 and compiles quickly, where loops left to the auto-vectoriser do neither.
@@ -14,14 +14,24 @@ from itertools import accumulate
 from typing import Any
 
 import numpy as np
-from llvmlite import ir
-from numba import types
+from llvmlite import binding, ir
+from numba import config, types
 
 # Emitting vector instructions needs numba's IR helpers, which its guide to extensions uses too.
 from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
-LANES = 8
+
+def _has_wide_registers() -> bool:
+    """Tell whether numba compiles for AVX-512, whose 32 registers hold eight floats each."""
+    features = config.CPU_FEATURES  # NUMBA_CPU_FEATURES, where the user has set it
+    return "+avx512f" in (
+        binding.get_host_cpu_features().flatten() if features is None else features
+    )
+
+
+# AVX2 has 16 registers of four floats, and NEON 32 of two: room for 16 vectors of four lanes.
+LANES, N_VECTOR_REGISTERS = (8, 32) if _has_wide_registers() else (4, 16)
 Lanes = Any  # exists only inside kernels
 
 _FLOATS = ir.VectorType(ir.DoubleType(), LANES)
@@ -31,7 +41,7 @@ _EXP2_TAYLOR = [math.log(2) ** k / math.factorial(k) for k in range(12)]
 
 
 def empty_lanes(n: int) -> np.ndarray:
-    """Allocate ``(n, LANES)`` floats, with each row on a cache line of its own."""
+    """Allocate ``(n, LANES)`` floats, with each row aligned to its size."""
     raw = np.empty((n + 1) * LANES)
     skip = -raw.ctypes.data % (8 * LANES) // 8
     return raw[skip : skip + n * LANES].reshape(n, LANES)
