@@ -13,11 +13,12 @@ from sklearn.utils import check_scalar
 from sklearn.utils.validation import check_is_fitted
 
 from . import _migration
-from ._images import check_scale, validate_images
+from ._images import validate_images
 from ._parallel import count_workers, parallel_map
 from ._parameters import check_option, generator_for, seed_from
 from ._progress import CallbackSupportMixin
 from ._state import stamped, unstamped
+from ._units import check_units, guarded_range
 from .emissions import KINDS, Alphabet, Survey
 from .grammar import Grammar
 from .grammar.inference import log_likelihoods
@@ -108,7 +109,7 @@ class BaseSRT(CallbackSupportMixin, BaseEstimator):
         check_is_fitted(self)
         images = validate_images(self, X, reset=False)[..., slice(*self._channels)]
         if not isinstance(self.init, Grammar):
-            check_scale(images, *self._value_range)
+            check_units(images, *self._value_range)
         return images
 
     def _channels_to_keep(self, images: np.ndarray) -> tuple[int, int]:
@@ -125,7 +126,7 @@ class BaseSRT(CallbackSupportMixin, BaseEstimator):
     def _start_afresh(self, samples: list[Sample], n_groups: int) -> TrainingSet:
         """Choose how grammars are grown, and forget any that were fitted."""
         training = TrainingSet(samples, seed_from(self.random_state))
-        self._value_range = training.survey.low, training.survey.high
+        self._value_range = guarded_range(training.survey.probe)
         self._fits = [None] * n_groups
         self._grower: Grower
         if isinstance(self.init, Grammar):

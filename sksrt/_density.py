@@ -11,7 +11,7 @@ from sklearn.utils import check_scalar
 from sklearn.utils.validation import check_is_fitted
 
 from ._base import Advance, BaseSRT
-from ._images import as_weights
+from ._images import as_weights, shape_of
 from ._parameters import generator_from
 from ._progress import fit_progress, with_callbacks
 from ._state import all_or_nothing, saved_as
@@ -294,4 +294,6 @@ class SRTDensity(DensityMixin, BaseSRT):
             Floats, shaped like ``X``.
         """
         images = self._read_images(X)
-        return self.grammar_.impute(images, n_jobs=self.n_jobs).reshape(np.shape(X))
+        return self.grammar_.impute(images, n_jobs=self.n_jobs).reshape(
+            shape_of(X, images.shape[3])
+        )

@@ -16,7 +16,10 @@ Migration = Callable[[State, Classes], State]
 
 def grammar(state: State, classes: Classes) -> State:
     """Migrate a ``Grammar``."""
-    return {name: _record(value, classes) for name, value in state.items()}
+    state = {name: _record(value, classes) for name, value in state.items()}
+    if state["structure"].grid is not None:  # only a grown grammar has one
+        _open(state["alphabet"])
+    return state
 
 
 def grammar_estimator(state: State, classes: Classes) -> State:
@@ -28,12 +31,20 @@ def grammar_estimator(state: State, classes: Classes) -> State:
         grower = classes["given grower"](state["init"])
     else:
         grower = _grower(recipe, state["n_states"], classes)
+        for owner in grower, *(fit.grammar for fit in state["_fits"] if fit):
+            _open(owner.alphabet)
     return {**state, "_grower": grower, "init_": grower.init, "emission_": grower.alphabet.name}
 
 
 def segmenter(state: State, classes: Classes) -> State:
     """Migrate a ``QuadtreeARSegmenter``."""
     return state
+
+
+def _open(alphabet: Any) -> None:
+    """Make the levels that grown terminals never saw improbable, where they were an error."""
+    if hasattr(alphabet, "is_open"):
+        alphabet.is_open = True
 
 
 def _record(value: Any, classes: Classes) -> Any:

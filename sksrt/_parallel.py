@@ -1,6 +1,8 @@
 """Work spread over joblib in fixed pieces, so that results never depend on ``n_jobs``."""
 
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, wait
+from threading import Thread
 from typing import Any, TypeVar
 
 import numba
@@ -32,6 +34,29 @@ class Abandonment:
         self.has_ended = True
 
 
+def interruptibly(work: Callable[[], Result], abandon: Callable[[], Any] = bool) -> Result:
+    """Do compiled work that may be long in a thread of its own, so that Ctrl-C is heard at once.
+
+    ``abandon`` is then called, to tell the work that it may stop.
+    """
+    outcome: Future[Result] = Future()
+
+    def run() -> None:
+        try:
+            outcome.set_result(work())
+        except BaseException as error:
+            outcome.set_exception(error)
+
+    try:
+        Thread(target=run, daemon=True).start()
+        while not wait([outcome], 0.1).done:  # a signal does not end a wait on every platform
+            pass
+    except BaseException:
+        abandon()
+        raise
+    return outcome.result()
+
+
 def count_workers(n_jobs: int | None) -> int:
     """Resolve ``n_jobs``. Inside a search's worker, keep to that worker's share of the cores."""
     n_workers = effective_n_jobs(n_jobs)
@@ -51,7 +76,9 @@ def parallel_map(
     if _is_serial(tasks, n_jobs):
         results = (function(*task) for task in tasks)
     else:
-        pool = Parallel(count_workers(n_jobs), prefer="threads", return_as="generator")
+        streams = get_active_backend(prefer="threads")[0].supports_return_generator
+        form = "generator" if streams else "list"
+        pool = Parallel(count_workers(n_jobs), prefer="threads", return_as=form)
         results = pool(delayed(function)(*task) for task in tasks)
     return iter(tqdm(results, progress, len(tasks)) if progress else results)
 

@@ -31,7 +31,9 @@ def pixel_probability(alphabet, emission, pixel):
         if isinstance(alphabet, Gaussian):
             _, mean, square = emission.reshape(3, -1)[:, channel]
             centre, scale = alphabet.centre[channel], alphabet.scale[channel]
-            probability *= norm.pdf(value, centre + scale * mean, scale * np.sqrt(square - mean**2))
+            bell = norm(centre + scale * mean, scale * np.sqrt(square - mean**2))
+            total = bell.pdf(np.arange(-999, 999)).sum() if alphabet.step else 1
+            probability *= bell.pdf(value) / total
         else:
             code = list(alphabet.values).index(value)
             bins = emission.reshape(alphabet.n_channels, -1)[channel]

@@ -73,6 +73,41 @@ def test_ctrl_c_ends_an_endless_refit_and_keeps_the_old_model(n_jobs):
     assert run(script) == "True"
 
 
+@on_linux
+def test_ctrl_c_stops_a_kernel_midway():
+    script = """
+        import os, signal, threading, time
+        from sksrt.chart import chart
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        rules, terminals = np.full((8, 2, 8, 8), 2.0**-8), np.full((8, 2), 0.25)
+        grammar = sksrt.Grammar.from_probabilities(np.eye(8)[0], rules, terminals)
+        grammar.log_likelihood(images, False)
+        kernel, finished = chart.score_images, []
+        def watched(*args):
+            args[-1][:] = 7
+            threading.Timer(0.01, os.kill, (os.getpid(), signal.SIGINT)).start()
+            kernel(*args)
+            finished.append(args[-1][0] != 7)
+        chart.score_images = watched
+        try:
+            grammar.log_likelihood(np.zeros((1, 36, 36)), False)
+        except KeyboardInterrupt:
+            while not finished:
+                time.sleep(0.01)
+            print(finished)
+    """
+    assert run(script) == "[np.False_]"
+
+
+@pytest.mark.parametrize("backend", ["threading", "loky", "multiprocessing", "sequential"])
+def test_every_backend_gives_the_same_results(backend):
+    density = SRTDensity(2, tol=1, random_state=0)
+    expected = density.fit(X[:30] > 7).score_samples(X[:30] > 7)
+    with joblib.parallel_config(backend=backend):
+        found = density.set_params(n_jobs=2).fit(X[:30] > 7).score_samples(X[:30] > 7)
+    np.testing.assert_array_equal(found, expected)
+
+
 @pytest.mark.parametrize("estimator", [SRTClassifier(2, tol=1), SRTDensity(2, tol=1)], ids=str)
 def test_a_failed_fit_changes_nothing(estimator):
     estimator, blank = clone(estimator), np.full((20, 3, 3), np.nan)

@@ -134,13 +134,12 @@ def test_wrong_input_is_named(fitted, X, message):
 
 
 @pytest.mark.parametrize("estimator", [SRTClassifier, SRTDensity])
-@pytest.mark.parametrize(
-    ("train", "test"), [(IMAGES / 255, IMAGES), (IMAGES / 127.5 - 1, IMAGES / 255)]
-)
-def test_other_changes_of_scale_are_refused(estimator, train, test):
-    fitted = estimator(2, tol=1).fit(train[:30], LABELS[:30])
+def test_only_a_plain_change_of_units_is_refused(estimator):
+    fitted = estimator(2, tol=1).fit(IMAGES[:30] / 255, LABELS[:30])
     with pytest.raises(ValueError, match="same scale"):
-        scores_of(fitted, test[:5])
+        scores_of(fitted, IMAGES[:5])
+    fitted.fit(IMAGES[:30] / 127.5 - 1, LABELS[:30])
+    assert np.isfinite(scores_of(fitted, IMAGES[:5] / 255)).all()  # these are only brighter
 
 
 @pytest.mark.parametrize(
@@ -172,11 +171,12 @@ def test_flat_rows_get_their_shape():
 def test_a_grey_level_seen_only_at_test_time():
     density = SRTDensity(2, tol=1, random_state=0).fit(IMAGES[:30] // 2)
     assert -np.inf < density.score(IMAGES[:5]) < density.score(IMAGES[:5] // 2)
-    with pytest.raises(ValueError, match="not among the grammar's terminals"):
-        SRTDensity(2, tol=1).fit((IMAGES[:30] > 127) * 255).score(IMAGES[:5])
+    two_tone = (IMAGES[:30] > 127) * 255
+    density = SRTDensity(2, tol=1).fit(two_tone)
+    assert -np.inf < density.score(IMAGES[:5]) < density.score(two_tone[:5])
 
 
-@pytest.mark.parametrize("value", [0, 90, 0.25])
+@pytest.mark.parametrize("value", [0, 7, 90, 0.25])
 def test_constant_images(value):
     images = np.full((4, 8, 8), value)
     np.testing.assert_allclose(SRTClassifier().fit(images, [0, 0, 1, 1]).predict_proba(images), 0.5)

@@ -43,11 +43,13 @@ class Weights(NamedTuple):
 
     An emission's log2 probability is its ``slopes`` times the pixels' statistics. Statistics of
     probability zero have slope 0 and are marked in ``forbidden``, which may be empty. Both arrays
-    are flat.
+    are flat. A rule's probability is its entry in ``rules`` times 2 to its ``rule_exponents``,
+    which are empty unless every block has one state.
     """
 
     log_root: np.ndarray
     rules: np.ndarray
+    rule_exponents: np.ndarray
     log2_stop: np.ndarray
     slopes: np.ndarray
     forbidden: np.ndarray
@@ -55,7 +57,11 @@ class Weights(NamedTuple):
 
 
 class Workspace(NamedTuple):
-    """Arrays of lanes for one thread. ``doubt`` is one row, and ``roots`` one row a root."""
+    """Arrays of lanes for one thread.
+
+    ``doubt`` is one row, and ``roots`` one row a root. Another thread fills ``abandoned`` to make
+    the kernels return early.
+    """
 
     chart: np.ndarray
     integral: np.ndarray
@@ -67,6 +73,7 @@ class Workspace(NamedTuple):
     tops: np.ndarray
     roots: np.ndarray
     doubt: np.ndarray
+    abandoned: np.ndarray
 
 
 class Cuts(NamedTuple):
@@ -92,6 +99,12 @@ def locate(plan: Plan, block: Any, axis: int, along: int, across: int) -> tuple[
     cell = block.cell + along * block.steps[axis] + across * block.steps[1 - axis]
     weight = plan.spans[block.spans[axis] + along].weight
     return cell, weight * plan.spans[block.spans[1 - axis] + across].weight
+
+
+@helper
+def rule_exponent(weights: Weights, rule: int) -> float:
+    """Return the power of two that is held apart from a rule's probability."""
+    return weights.rule_exponents[rule] if len(weights.rule_exponents) else 0.0
 
 
 @helper
@@ -274,7 +287,7 @@ def _join_singles(
                 scale = scale_down(load(chart, a) + load(chart, b) - top)
                 total = add_product(maximize, total, load(chart, a + 1) * load(chart, b + 1), scale)
             total = total * (rule * preference)
-            exponent, factor = _rescale(total, top)
+            exponent, factor = _rescale(total, top + rule_exponent(weights, split.offset))
             total = total * factor
             if not task.sole:
                 before = load(chart, cell)
@@ -393,6 +406,8 @@ def score_images(
         _integrate(statistics, first, work.integral)
         store(work.doubt, 0, splat(0.0))
         for index in range(len(plan.tasks)):
+            if work.abandoned[0, 0]:
+                return
             task = plan.tasks[index]
             if task.kind == CLEAR:
                 block = plan.blocks[task.block]

@@ -1,22 +1,25 @@
 """Runs the kernels for one grammar and one image shape."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 from weakref import WeakKeyDictionary
 
 import numpy as np
 
+from .._parallel import interruptibly
 from ..lanes.simd import LANES, many_lanes
 from ..structure import Counts, ParseTree, Structure
 from .center import SMALLEST_TRUSTED_RULE, TILE, Weights, Workspace, score_images
 from .descent import PARSE_NODE, descend
+from .merging import merged
 from .plan import Plan, make_plan
 from .surround import Tally, count_images
 
 _PLANS: WeakKeyDictionary[Structure, dict[Any, Plan]] = WeakKeyDictionary()
 _PLANS_KEPT = 4
+_QUICK_OPERATIONS = 3e7  # a kernel with no more to do returns soon enough for Ctrl-C
 
 
 def _plan_for(structure: Structure, shape: tuple[int, ...], sizes_only: bool) -> Plan:
@@ -68,8 +71,14 @@ class Chart:
     ) -> None:
         self.grammar, self.shape, self.blank = grammar, tuple(shape[:2]), blank
         structure, rules = grammar.structure, grammar.rules.ravel()
+        exponents = np.empty(0)
+        self._rule_places: np.ndarray | slice = slice(None)  # of the grammar's, in the weights
         if careful or np.any((rules > 0) & (rules < SMALLEST_TRUSTED_RULE)):
             structure = structure.one_state_per_block(rules > 0)
+            rules, exponents = np.frexp(rules)
+        elif merger := merged(structure):
+            structure, self._rule_places = merger
+            rules = np.bincount(merger.rule_places, rules, structure.n_rules.sum())
         self.plan = _plan_for(structure, self.shape, blank and structure.is_shift_invariant)
         self.lines = structure.lines(shape)
         slopes = grammar.slopes / np.log(2)
@@ -78,6 +87,7 @@ class Chart:
             self.weights = Weights(
                 log_root=np.log(grammar.root),
                 rules=rules.copy(),  # a read-only array would have the kernels compiled again
+                rule_exponents=exponents.astype(float),
                 log2_stop=np.log2(grammar.stop),
                 slopes=np.where(forbidden, 0, slopes).ravel(),
                 forbidden=forbidden[: len(slopes) * forbidden.any()].astype(float).ravel(),
@@ -98,16 +108,14 @@ class Chart:
 
     def count(self, statistics: np.ndarray, image_weights: np.ndarray) -> Counts:
         """Return the expected counts. An image with no parse adds only -inf to the likelihood."""
-        tally, unit = (
-            self._tally(self.grammar.slopes[:, :0]),
-            image_weights.max() or 1.0,
-        )  # keeps the surround in range
+        tally = self._tally(self.grammar.slopes[:, :0])
+        unit = image_weights.max() or 1.0  # keeps the surround in range
         scores = self._fill_both(self._workspace(), tally, statistics, image_weights / unit)
         doubtful, counted = np.isnan(scores), ~np.isnan(scores) & (image_weights > 0)
         rules = np.where(self.weights.rules > 0, tally.rules, 0) * self.weights.rules
         counts = Counts(
             tally.root * unit,
-            rules.reshape(self.grammar.rules.shape) * unit,
+            rules[self._rule_places].reshape(self.grammar.rules.shape) * unit,
             tally.stop * unit,
             tally.statistics.reshape(self.grammar.slopes.shape) * unit,
             np.sum(image_weights[counted] * scores[counted]),
@@ -176,13 +184,13 @@ class Chart:
         }
 
     def _workspace(self) -> Workspace:
-        return Workspace(**many_lanes(**self._workspace_rows))
+        return Workspace(**many_lanes(**self._workspace_rows), abandoned=np.zeros((1, LANES)))
 
     def _tally(self, colours: np.ndarray) -> Tally:
         grammar, rows = self.grammar, self._workspace_rows
         return Tally(
             root=np.zeros(len(grammar.root)),
-            rules=np.zeros(grammar.rules.size),
+            rules=np.zeros(len(self.weights.rules)),
             stop=np.zeros(len(grammar.stop)),
             statistics=np.zeros(grammar.slopes.size),
             colours=np.array(colours, float, order="C"),
@@ -196,15 +204,23 @@ class Chart:
 
     def _fill(self, maximize: bool | None, work: Workspace, statistics: np.ndarray) -> np.ndarray:
         scores, statistics = np.empty(len(statistics)), np.ascontiguousarray(statistics)
-        score_images(maximize, self.plan, self.weights, work, statistics, 0, len(scores), scores)
+        fill = partial(score_images, maximize, self.plan, self.weights, work, statistics)
+        self._run(partial(fill, 0, len(scores), scores), work, len(scores))
         return scores
 
     def _fill_both(
         self, work: Workspace, tally: Tally, statistics: np.ndarray, image_weights: np.ndarray
     ) -> np.ndarray:
         scores, statistics = np.empty(len(statistics)), np.ascontiguousarray(statistics)
-        count_images(self.plan, self.weights, work, tally, statistics, image_weights, scores)
+        fill = partial(count_images, self.plan, self.weights, work, tally, statistics)
+        self._run(partial(fill, image_weights, scores), work, len(scores))
         return scores
+
+    def _run(self, kernel: Callable[[], None], work: Workspace, n_images: int) -> None:
+        if self.plan.n_operations * -(-n_images // LANES) < _QUICK_OPERATIONS:
+            kernel()
+        else:
+            interruptibly(kernel, abandon=partial(work.abandoned.fill, 1))
 
     def _descend(
         self, work: Workspace, lane: int, root: int, rng: Any, log_probability: float

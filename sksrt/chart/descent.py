@@ -7,7 +7,7 @@ import numpy as np
 from .._jit import kernel
 from ..lanes.matmul import helper
 from ..structure.blocks import CHILD, PARENT, PATCH, PIXEL
-from .center import Weights, children, cuts_of
+from .center import Weights, children, cuts_of, rule_exponent
 from .plan import Plan
 
 # A node of a parse. Pairs are (rows, columns); `start` and `stop` are grid lines.
@@ -22,8 +22,8 @@ PARSE_NODE = np.dtype(
 class _Rule(NamedTuple):
     """A split, one of its cuts, and the two children's states within their blocks."""
 
-    split: int
-    cut: int
+    split: int | np.int64
+    cut: int | np.int64
     first_state: int
     second_state: int
 
@@ -51,7 +51,8 @@ def _choose_rule(
         cuts = cuts_of(plan, split, along, across)
         for cut in range(cuts.begin, cuts.end):
             a, b = children(plan, cuts, cut)
-            log_scale = (chart[a, lane] + chart[b, lane]) * np.log(2.0)
+            exponent = chart[a, lane] + chart[b, lane] + rule_exponent(weights, rules)
+            log_scale = exponent * np.log(2.0)
             for rule in range(rules, rules + (split.n_listed or split.n_pairs)):
                 if not split.n_listed:
                     k, m = divmod(rule - rules, n_second)

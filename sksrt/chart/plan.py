@@ -11,6 +11,7 @@ import numpy as np
 from ..lanes.simd import LANES
 from ..structure.blocks import NO_TERMINAL, PATCH, PIXEL, Structure
 from ..structure.runs import starts
+from .confinement import confine
 from .spans import Spans
 
 MEMORY_LIMIT = 4 * 2**30
@@ -65,9 +66,12 @@ class Plan(NamedTuple):
 def make_plan(structure: Structure, shape: tuple[int, ...], sizes_only: bool = False) -> Plan:
     """Lay out the chart, or refuse one that is too large."""
     lengths = np.array([len(lines) - 1 for lines in structure.lines(shape)])
-    used, extents = np.unique((structure.blocks["extents"] * 2 + [0, 1]), return_inverse=True)
+    structure, first_state = confine(structure, lengths, sizes_only)
+    # Equal extents share their tables, however often they are listed.
+    distinct, kind = np.unique(structure.extents, return_inverse=True)
+    used, extents = np.unique(kind[structure.blocks["extents"]] * 2 + [0, 1], return_inverse=True)
     extents = extents.reshape(-1, 2)
-    spans = Spans(structure.extents[used // 2], lengths[used % 2], sizes_only)
+    spans = Spans(distinct[used // 2], lengths[used % 2], sizes_only)
 
     splits = structure.splits[np.argsort(structure.splits["parent"], kind="stable")]
     family = np.stack([splits["parent"], splits["first"], splits["second"]], -1)
@@ -86,7 +90,7 @@ def make_plan(structure: Structure, shape: tuple[int, ...], sizes_only: bool = F
     spans.build(structure.preferences)
     blocks = np.zeros(len(n_states), PLACED_BLOCK)
     blocks["cell"] = starts(cells)[:-1]
-    blocks["first_state"], blocks["n_states"] = structure.first_state[:-1], n_states
+    blocks["first_state"], blocks["n_states"] = first_state, n_states
     blocks["terminal"] = structure.blocks["terminal"]
     blocks["steps"] = np.stack([n_spans[:, 1] * (n_states + 1), n_states + 1], -1)
     blocks["spans"], blocks["n_spans"] = spans.first[extents], n_spans

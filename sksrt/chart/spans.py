@@ -9,6 +9,7 @@ import numpy as np
 from ..structure.runs import ragged, starts
 
 SPAN = np.dtype([("start", np.int32), ("stop", np.int32), ("weight", np.float64)])
+_CUTS_AT_ONCE = 2**20
 
 
 class Spans:
@@ -82,14 +83,20 @@ class Spans:
         table, triple, start, stop = self._parent_spans(triples)
         first, second = triples[triple, 1], triples[triple, 2]
         lowest = np.maximum(start, self.extents["min_stop"][first])
-        row, shift = ragged(np.minimum(stop, self.extents["max_stop"][first]) - lowest + 1)
-        cut = lowest[row] + shift
-        pairs = np.stack(
-            [self.find(first[row], start[row], cut), self.find(second[row], cut, stop[row])], -1
-        )
-        possible = pairs.min(-1) >= 0
-        begin = starts(np.bincount(row[possible], minlength=len(triple)))
-        return table, begin, pairs[possible].astype(np.int32)
+        n_cuts = np.maximum(np.minimum(stop, self.extents["max_stop"][first]) - lowest + 1, 0)
+        # In pieces, which are quick enough for Ctrl-C to be heard between them.
+        ends = np.flatnonzero(np.diff(np.cumsum(n_cuts) // _CUTS_AT_ONCE)) + 1
+        found, n_found = [], []
+        for piece in np.split(np.arange(len(triple)), ends):
+            local, shift = ragged(n_cuts[piece])
+            row = piece[local]
+            cut = lowest[row] + shift
+            before = self.find(first[row], start[row], cut)
+            pairs = np.stack([before, self.find(second[row], cut, stop[row])], -1)
+            possible = pairs.min(-1) >= 0
+            found.append(pairs[possible].astype(np.int32))
+            n_found.append(np.bincount(local[possible], minlength=len(piece)))
+        return table, starts(np.concatenate(n_found)), np.concatenate(found)
 
     def matches(self, triples: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return ``table, pairs``: the children's numbers for the spans that a cut leaves whole."""

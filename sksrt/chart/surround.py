@@ -34,6 +34,7 @@ from .center import (
     locate,
     multiply_children,
     nth_cell,
+    rule_exponent,
     scale_down,
     score_images,
     sum_boxes,
@@ -165,9 +166,10 @@ def _unjoin_singles(plan: Plan, weights: Weights, work: Workspace, tally: Tally,
             cuts = cuts_of(plan, split, along, across)
             cell, preference = locate(plan, block, axis, along, across)
             above = _surround_at(work, tally, cell + 1) * (rule * preference)
+            exponent = load(chart, cell) - rule_exponent(weights, split.offset)
             for cut in range(cuts.begin, cuts.end):
                 a, b = children(plan, cuts, cut)
-                share = above * _to_cell_scale(load(chart, a) + load(chart, b), load(chart, cell))
+                share = above * _to_cell_scale(load(chart, a) + load(chart, b), exponent)
                 to_first = share * load(chart, b + 1)
                 _add(tally.surround, a + 1, to_first)
                 _add(tally.surround, b + 1, share * load(chart, a + 1))
@@ -242,6 +244,8 @@ def count_images(
                 log_factor = np.log(image_weights[image]) - scores[image]
                 _seed_roots(plan, weights, work, tally, image - first, log_factor)
         for index in range(len(plan.tasks) - 1, -1, -1):
+            if work.abandoned[0, 0]:
+                return
             task = plan.tasks[index]
             if task.kind == EMIT:
                 _count_terminals(plan, work, tally, task, weights.n_statistics)

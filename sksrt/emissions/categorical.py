@@ -1,6 +1,6 @@
 """Terminals that are symbols."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -8,6 +8,7 @@ import numpy as np
 from .._state import saved_as
 from ..structure import Grid
 from .base import LEAST_PROBABILITY, Alphabet, normalize
+from .levels import Range, log_strays
 from .survey import MOST_SYMBOLS, Survey
 
 _FEW_SYMBOLS = 8
@@ -26,6 +27,9 @@ class Categorical(Alphabet):
         The bin of each value, in order. States choose among bins.
     within_bin : ndarray
         Each value's probability given its bin, the same for all states.
+    is_open : bool
+        Whether any other value is improbable rather than an error. It counts as the nearest
+        value, or as unobserved if it is far from them all.
     """
 
     name = "categorical"
@@ -34,6 +38,7 @@ class Categorical(Alphabet):
     bins: np.ndarray
     within_bin: np.ndarray
     n_channels: int = 1
+    is_open: bool = False
 
     @classmethod
     def of_symbols(cls, values: np.ndarray, n_channels: int = 1) -> Self:
@@ -48,7 +53,7 @@ class Categorical(Alphabet):
                 f"The images have more than {MOST_SYMBOLS} values, too many for emission="
                 '"categorical". Use "grey" or "gaussian".'
             )
-        return cls.of_symbols(survey.values, survey.n_channels)
+        return replace(cls.of_symbols(survey.values, survey.n_channels), is_open=True)
 
     @classmethod
     def suits(cls, survey: Survey) -> bool:
@@ -66,18 +71,20 @@ class Categorical(Alphabet):
         """The number of bins in a channel."""
         return int(self.bins[-1]) + 1
 
+    @property
+    def _range(self) -> Range:
+        return Range(float(self.values[0]), float(self.values[-1]))
+
     def _codes(self, images: np.ndarray) -> np.ndarray:
-        """Return each pixel's position in ``values``, or one past the end for NaN."""
-        codes = np.searchsorted(self.values, images)
-        unknown = (np.append(self.values, np.nan)[codes] != images) & ~np.isnan(images)
-        if unknown.any():
+        """Return each pixel's position in ``values``, or one past the end if it is unobserved."""
+        codes = np.searchsorted((self.values[1:] + 0.0 + self.values[:-1]) / 2, images)
+        if not self.is_open and np.any(unknown := np.abs(self.values[codes] - images) > 0):
             known = f"the {len(self.values)} values from {self.values[0]:g} to {self.values[-1]:g}"
             raise ValueError(
                 f"The images hold the value {images[unknown][0]:g}, which is not among the "
-                f"grammar's terminals, {known}. Put the images on the scale of the training "
-                "images, or mark unknown pixels with NaN."
+                f"grammar's terminals, {known}. Mark unknown pixels with NaN."
             )
-        return codes
+        return np.where(self._range.fenced().holds(images), codes, len(self.values))
 
     def statistics(self, images: np.ndarray) -> np.ndarray:
         """Return a one in each channel's bin."""
@@ -110,12 +117,15 @@ class Categorical(Alphabet):
 
     def nearest(self, images: np.ndarray) -> np.ndarray:
         """Round to the nearest value."""
-        codes = np.searchsorted((self.values[1:] + 0.0 + self.values[:-1]) / 2, images)
-        return np.where(np.isnan(images), np.nan, self.values[codes])
+        return np.append(self.values, np.nan)[replace(self, is_open=True)._codes(images)]
 
     def log_base(self, images: np.ndarray) -> np.ndarray:
         """Return the log probability of the values given their bins."""
-        return np.log(np.append(self.within_bin, 1))[self._codes(images)].sum((1, 2, 3))
+        codes = self._codes(images)
+        is_stray = (np.append(self.values, np.nan)[codes] != images) & ~np.isnan(images)
+        listed = np.log(np.append(self.within_bin, 1))[codes].sum((1, 2, 3))
+        step = np.diff(self.values * 1.0).min() if len(self.values) > 1 else 1.0
+        return listed + log_strays(images, is_stray, self._range, step)
 
     def mean(self, emissions: np.ndarray) -> np.ndarray:
         """Return each emission's mean pixel."""

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .. import _migration
-from .._images import as_batch, as_image, as_weights
+from .._images import as_batch, as_image, as_weights, shape_of
 from .._state import field_values, saved_as, stamped, unstamped
 from ..emissions import normalize
 from ..emissions.categorical import Categorical
@@ -275,7 +275,7 @@ class Grammar(Plane):
         ndarray
             Floats, shaped like ``images``.
         """
-        return impute_all(self, as_batch(images), n_jobs).reshape(np.shape(images))
+        return impute_all(self, as_batch(images), n_jobs).reshape(shape_of(images))
 
     def sample(
         self,

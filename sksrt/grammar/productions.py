@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection, Mapping, Sequence
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -26,6 +27,7 @@ Window = tuple[tuple[int, int] | None, ...]
 
 _PRODUCTION = re.compile(r"\s*(\w+)\s*->\s*(?:(\w+)\s*([/|])\s*(\w+)|(-?\d+))\s*")
 _PREFERENCE_RANGE = 1e-30, 1e30
+_LARGEST_SIZE = 10**6
 
 
 def _read_production(text: str) -> tuple[Any, ...]:
@@ -74,13 +76,8 @@ def compile_productions(
     for number, name in enumerate(names):
         kind = PATCH if name in patches else PIXEL if terminals[number].any() else NO_TERMINAL
         blocks[number] = 1, (2 * number, 2 * number + 1), kind, name in roots
-        edges = [edge or (0, ANYWHERE) for edge in windows.get(name, (None,) * 4)]
-        if len(edges) != 4 or not all(len(edge) == 2 and 0 <= edge[0] <= edge[1] for edge in edges):
-            raise ValueError(
-                f"The window of {name} needs a (lowest, highest) pair of positions from 0 up, or "
-                f"None, for each of top, left, bottom and right; got {windows[name]}."
-            )
-        for axis, weights in enumerate(sizes.get(name, (None, None))):
+        edges = _read_window(name, windows.get(name, (None,) * 4))
+        for axis, weights in enumerate(_read_sizes(name, sizes.get(name, (None, None)))):
             extents.append((*edges[axis], *edges[axis + 2], *_size_range(weights, preferences)))
     structure = Structure(
         np.array(extents, EXTENT),
@@ -100,15 +97,63 @@ def compile_productions(
     }
 
 
+def _is_tuple(value: Any, length: int) -> bool:
+    return isinstance(value, Sequence | np.ndarray) and np.iterable(value) and len(value) == length
+
+
+def _is_whole(value: Any, lowest: int, highest: float) -> bool:
+    return isinstance(value, Real) and lowest <= float(value) <= highest and float(value) % 1 == 0
+
+
+def _read_window(name: str, window: Any) -> list[tuple[int, int]]:
+    """Return the lowest and highest position of the top, left, bottom and right edge."""
+
+    def is_edge(edge: Any) -> bool:
+        is_pair = _is_tuple(edge, 2) and _is_whole(edge[0], 0, ANYWHERE)
+        return edge is None or (is_pair and _is_whole(edge[1], edge[0], 2**63))
+
+    if not (_is_tuple(window, 4) and all(map(is_edge, window))):
+        raise ValueError(
+            f"The window of {name} needs a (lowest, highest) pair of whole positions from 0 up, or "
+            f"None, for each of top, left, bottom and right; got {window}."
+        )
+    pairs = ((0, ANYWHERE) if edge is None else edge for edge in window)
+    edges = [(int(lowest), int(min(highest, ANYWHERE))) for lowest, highest in pairs]
+    if any(edges[axis][0] >= edges[axis + 2][1] for axis in (0, 1)):
+        raise ValueError(
+            f"The window of {name} holds no pixel: its bottom and right must be able to lie past "
+            f"its top and left; got {window}."
+        )
+    return edges
+
+
+def _read_sizes(name: str, sizes: Any) -> list[Sizes]:
+    """Return the weights of the heights and of the widths."""
+    lowest, highest = _PREFERENCE_RANGE
+
+    def are_weights(weights: Any) -> bool:
+        if not (isinstance(weights, Mapping) and weights):
+            return weights is None
+        return all(
+            _is_whole(size, 1, _LARGEST_SIZE)
+            and isinstance(w, Real)
+            and lowest <= float(w) <= highest
+            for size, w in weights.items()
+        )
+
+    if not (_is_tuple(sizes, 2) and all(map(are_weights, sizes))):
+        raise ValueError(
+            f"The sizes of {name} need a (heights, widths) pair. Each is None, or maps whole sizes "
+            f"of at least 1 and at most {_LARGEST_SIZE:,} to weights from {lowest} to {highest}; "
+            f"got {sizes}."
+        )
+    return [weights and {int(size): float(w) for size, w in weights.items()} for weights in sizes]
+
+
 def _size_range(weights: Sizes, preferences: list[float]) -> tuple[int, int, int]:
     """Append one axis's size weights to ``preferences``; return the last fields of its extent."""
     if weights is None:
         return 1, ANYWHERE, -1
-    lowest, highest = _PREFERENCE_RANGE
-    if min(weights, default=0) < 1 or not all(lowest <= w <= highest for w in weights.values()):
-        raise ValueError(
-            f"Sizes must be at least 1, with weights from {lowest} to {highest}; got {weights}."
-        )
     offset = len(preferences)
     preferences += [weights.get(size, 0.0) for size in range(min(weights), max(weights) + 1)]
     return min(weights), max(weights), offset

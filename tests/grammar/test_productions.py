@@ -53,3 +53,17 @@ def test_bad_arrays_and_images_are_named():
     ]:
         with pytest.raises(ValueError, match=message):
             grammar.log_likelihood(images)
+
+
+SIZES = [({1: 1},), {1: 1}, None, (3, 4), ([1, 2], None), ({1.5: 1}, None), ({}, None)]
+SIZES += [({1: 1}, None, None), ({1: "much"}, None), ({1: np.nan}, None), ({10**12: 1}, None)]
+WINDOWS = [(0, 0, 1, 1), (0, 0, 0, 0), None, 3, ((2, 1), None, None, None), ((), None, None, None)]
+WINDOWS += [((0.5, 1), None, None, None), ((3, 4), None, (1, 3), None), ((0, None),) * 4]
+
+
+@pytest.mark.parametrize(
+    "slip", [{"sizes": {"B": s}} for s in SIZES] + [{"windows": {"B": w}} for w in WINDOWS], ids=str
+)
+def test_a_slip_names_its_state(slip):
+    with pytest.raises(ValueError, match="of B "):
+        Grammar.from_rules({"A -> B / C": 1, "B -> 0": 1, "C -> 1": 1}, **slip)
