@@ -3,6 +3,7 @@
 from . import growth
 from ._classifier import SRTClassifier
 from ._density import SRTDensity
+from ._detector import SRTOutlierDetector
 from ._segmenter import QuadtreeARSegmenter
 from ._state import restore, saved_as
 from .grammar import Grammar
@@ -18,6 +19,7 @@ __all__ = [
     "QuadtreeARSegmenter",
     "SRTClassifier",
     "SRTDensity",
+    "SRTOutlierDetector",
     "growth",
     "restore",
 ]
