@@ -37,8 +37,23 @@ def grammar_estimator(state: State, classes: Classes) -> State:
 
 
 def segmenter(state: State, classes: Classes) -> State:
-    """Migrate a ``QuadtreeARSegmenter``."""
-    return state
+    """Migrate a ``QuadtreeARSegmenter``. Its textures judged only each channel's fine grain."""
+    if "_model" not in state:
+        return state
+    model = {**state["_model"], "largest_shape": tuple(state["image_shape_"][:2])}
+    textures, labels = state["_textures"], None
+    if textures is not None:
+        labels = np.arange(len(textures["log_weights"]), dtype=np.uint8)
+        layers = [{"prior": prior, "scale": 1, "weight": 1.0} for prior in model["priors"]]
+        textures = {**textures, "layers": layers, "blend": np.ones(len(layers)), "labels": labels}
+    return {
+        **state,
+        "_model": model,
+        "_textures": textures,
+        "_units": model["value_range"],
+        "n_textures_": None if labels is None else len(labels),
+        "texture_labels_": labels,
+    }
 
 
 def _open(alphabet: Any) -> None:

@@ -1,6 +1,5 @@
 """The quadtree segmenter."""
 
-import math
 from collections.abc import Callable
 from dataclasses import asdict
 from functools import partial
@@ -14,22 +13,24 @@ from sklearn.utils import check_scalar
 from sklearn.utils.validation import check_is_fitted
 
 from . import _migration
-from ._images import as_image, check_scale, validate_images
+from ._images import Images, as_image, check_channels, validate_images, validate_mixed_images
 from ._parameters import check_option, generator_from
 from ._progress import CallbackSupportMixin, fit_progress, with_callbacks
 from ._state import all_or_nothing, saved_as, stamped, unstamped
+from ._units import check_units, guarded_range
 from .quadtree import Quadtree, coding, inpainting, outputs, posterior, sampling
 from .quadtree.batches import map_images
 from .quadtree.choices import Fixed
-from .quadtree.fitting import MOST_STEPS, fit_model, has_converged
-from .quadtree.model import LARGEST_CELL, Model
+from .quadtree.fitting import MOST_STEPS, Fit, fit_model
+from .quadtree.limits import LONGEST_SIDE, check_size
+from .quadtree.model import Model
 from .quadtree.neighbors import MOST_NEIGHBORS
-from .quadtree.textures import FINAL_STEPS, MOST_TEXTURES, Textures, fit_textures, texture_maps
-
-MOST_CELLS = 2**24  # 16,384 × 16,384 pixels, in smallest blocks of 4 × 4
-LONGEST_SIDE = 2**16
-_SIDE_TO_JUDGE_SCALE = 64
-_FURTHEST_LEVEL = 1e8  # in grey levels from the mean; further ones would overflow a cell's sums
+from .quadtree.textures.fitting import count_to_fit, fit_textures
+from .quadtree.textures.maps import texture_maps
+from .quadtree.textures.mixture import Textures
+from .quadtree.textures.scribbles import Scribbles
+from .quadtree.textures.search import FINAL_STEPS, MOST_TEXTURES
+from .quadtree.wild import missing_pixels, without_wild_values
 
 
 @saved_as("QuadtreeARSegmenter")
@@ -38,8 +39,9 @@ class QuadtreeARSegmenter(CallbackSupportMixin, TransformerMixin, BaseEstimator)
 
     The posterior over all quadtrees of an image is exact, and takes time linear in the pixels.
     ``fit`` learns the prior. ``X`` is an array of shape (n_images, height, width[, channels]), a
-    list of images, or flat rows. :meth:`segment`, :meth:`code_length` and :meth:`inpaint` take one
-    image of any size, with the training images' channels and scale.
+    list of images of any sizes, or flat rows. :meth:`segment`, :meth:`code_length` and
+    :meth:`inpaint` take one image of any size, with the training images' channels and units. NaN
+    and masked pixels are missing, and so are wild values such as hot pixels and no-data codes.
 
     Parameters
     ----------
@@ -57,8 +59,9 @@ class QuadtreeARSegmenter(CallbackSupportMixin, TransformerMixin, BaseEstimator)
     noise_prior : tuple of (shape, rate), optional
         A fixed gamma prior on the noise precision, which is then the same throughout a leaf. By
         default it is learned, along with how noise grows with local contrast.
-    n_textures : int, optional
-        Also learn this many textures without labels, up to 32, and say which one each pixel has.
+    n_textures : int or "auto", optional
+        Also learn this many textures, up to 32, and say which one each pixel has. "auto" finds the
+        number. With scribbles, None and "auto" both mean just the scribbled labels.
     output : {"depth", "labels", "textures", "features"}, default="depth"
         What ``transform`` returns: each pixel's depth in the likeliest tree, its leaf, or its
         texture; or a short descriptor of the image.
@@ -69,14 +72,18 @@ class QuadtreeARSegmenter(CallbackSupportMixin, TransformerMixin, BaseEstimator)
         The number of joblib workers, over images or over the tiles of a large one. Results do not
         depend on it.
     random_state : int or numpy.random.RandomState, optional
-        The seed of the textures, of ``sample`` and of ``inpaint``. Nothing else is random.
+        The seed of ``sample`` and of ``inpaint``. Nothing else is random.
     verbose : int, default=0
         Whether to show progress bars.
 
     Attributes
     ----------
+    n_textures_ : int or None
+        The number of textures, if there are any.
+    texture_labels_ : ndarray of shape (n_textures_,) or None
+        Their labels in rising order: the scribbled ones and the next numbers, or those from 0.
     split_prob_ : ndarray
-        The prior probability of a split at each depth of a training image's tree.
+        The prior probability of a split at each depth of the largest training image's tree.
     neighbors_ : list of ndarray of shape (n, 3)
         For each channel, the (channel, dy, dx) of the pixels that predict it.
     coef_prior_ : list of tuple
@@ -94,10 +101,10 @@ class QuadtreeARSegmenter(CallbackSupportMixin, TransformerMixin, BaseEstimator)
     n_iter_ : int
         The number of EM steps, at most 60.
     converged_ : bool
-        Whether the last step gained under 1e-4 nats a value. Inference is exact either way.
-    image_shape_ : tuple of int
-        The shape of one training image.
-    n_features_in_ : int
+        Whether the last step gained under 3e-4 nats a value. Inference is exact either way.
+    image_shape_ : tuple of int or None
+        The shape of one training image; None for mixed sizes.
+    n_features_in_ : int or None
         The number of values in one training image.
     feature_names_in_ : ndarray of str
         The column names, if ``X`` was a data frame.
@@ -126,7 +133,7 @@ class QuadtreeARSegmenter(CallbackSupportMixin, TransformerMixin, BaseEstimator)
         min_block_size: int = 4,
         coef_prior: tuple[ArrayLike, ArrayLike] | None = None,
         noise_prior: tuple[float, float] | None = None,
-        n_textures: int | None = None,
+        n_textures: int | str | None = None,
         output: str = "depth",
         image_shape: tuple[int, ...] | None = None,
         n_jobs: int | None = None,
@@ -147,7 +154,9 @@ class QuadtreeARSegmenter(CallbackSupportMixin, TransformerMixin, BaseEstimator)
 
     @all_or_nothing
     @with_callbacks
-    def fit(self, X: ArrayLike, y: Any = None) -> "QuadtreeARSegmenter":
+    def fit(
+        self, X: ArrayLike, y: Any = None, *, scribbles: ArrayLike | None = None
+    ) -> "QuadtreeARSegmenter":
         """Learn the prior by maximising the evidence, and the textures if there are any.
 
         Parameters
@@ -156,43 +165,46 @@ class QuadtreeARSegmenter(CallbackSupportMixin, TransformerMixin, BaseEstimator)
             The images.
         y : None
             Ignored.
+        scribbles : sequence of array-like of shape (height, width), optional
+            For each image, whole numbers that name the textures of some pixels, and -1 elsewhere.
+            A stroke or two in each region is enough; the textures are learned from all pixels.
 
         Returns
         -------
         self
         """
         self._check_parameters()
-        images = validate_images(self, X, reset=True)
-        _check_size(images, int(self.min_block_size))
-        _check_complete(images)
+        self._check_output(self.n_textures is not None or scribbles is not None)
+        images = validate_mixed_images(self, X, reset=True)
+        _check_sizes(images, int(self.min_block_size))
+        strokes = None if scribbles is None else Scribbles.read(scribbles, images)
+        n_textures = count_to_fit(self.n_textures, strokes)
+        has_textures = self.n_textures is not None or strokes is not None
         n_neighbors, choices = int(self.n_neighbors), (self.split_prob, self.coef_prior)
-        fixed = Fixed.read(*choices, self.noise_prior, n_neighbors, images.shape[3])
-        n_steps = MOST_STEPS + FINAL_STEPS * (self.n_textures is not None)
-        with fit_progress(self, X, y, "step", n_steps) as finish_step:
-            model, history = fit_model(
-                images, n_neighbors, int(self.min_block_size), fixed, self.n_jobs, finish_step
+        fixed = Fixed.read(*choices, self.noise_prior, n_neighbors, images[0].shape[2])
+        with fit_progress(self, X, y, "step", MOST_STEPS + FINAL_STEPS * has_textures) as finish:
+            fit = fit_model(
+                images, n_neighbors, int(self.min_block_size), fixed, self.n_jobs, finish
             )
-            self._model: Model = model
+            self._model: Model = fit.model
+            self._units = guarded_range(images)
             self._textures: Textures | None = None
-            if self.n_textures is not None:
-                settings = (
-                    self.n_textures,
-                    generator_from(self.random_state),
-                    self.n_jobs,
-                    finish_step,
-                )
-                self._textures = fit_textures(model, images, *settings)
-            self._publish(model, history)
+            if has_textures:
+                self._textures = fit_textures(fit.model, images, n_textures, strokes, finish)
+            self._publish(fit)
         return self
 
-    def _publish(self, model: Model, history: list[float]) -> None:
-        levels = model.splitting_levels(model.n_levels(*self.image_shape_[:2]))
+    def _publish(self, fit: Fit) -> None:
+        model, history, textures = fit.model, fit.history, self._textures
+        self.n_textures_ = None if textures is None else len(textures.names)
+        self.texture_labels_ = None if textures is None else textures.names
+        levels = model.splitting_levels(model.n_levels(*model.largest_shape))
         self.split_prob_ = model.split_probs[list(levels)]
         self.neighbors_ = [prior.taps[:-2].copy() for prior in model.priors]
         self.coef_prior_ = [(prior.mean.copy(), prior.precision.copy()) for prior in model.priors]
         self.noise_gains_ = [prior.gains.copy() for prior in model.priors]
         self.noise_prior_ = np.array([(prior.shape, prior.rate) for prior in model.priors])
-        self.offset_, self.converged_ = model.offset, has_converged(history)
+        self.offset_, self.converged_ = model.offset, fit.converged
         self.lower_bounds_, self.n_iter_ = np.array(history), len(history)
 
     def transform(self, X: ArrayLike) -> np.ndarray:
@@ -201,15 +213,17 @@ class QuadtreeARSegmenter(CallbackSupportMixin, TransformerMixin, BaseEstimator)
         Parameters
         ----------
         X : array-like
-            Images of the training images' shape.
+            Images of any sizes for ``output="features"``, and otherwise of the training shape.
 
         Returns
         -------
         ndarray of shape (n_images, n_features_out)
             A flat map of height × width whole numbers, or floats for ``output="features"``.
         """
-        images = self._read_images(X)
-        self._check_output(self._textures)
+        check_is_fitted(self)
+        self._check_output(self._textures is not None)
+        self._check_columns()
+        images = self._read_images(X, any_size=self.output == "features")
         describe = partial(outputs.transform, self._model, self._textures, self.output)
         return self._map(describe, images, "Segmenting")
 
@@ -225,28 +239,31 @@ class QuadtreeARSegmenter(CallbackSupportMixin, TransformerMixin, BaseEstimator)
         -------
         ndarray of str
         """
-        OneToOneFeatureMixin.get_feature_names_out(self, input_features)  # for its checks
-        height, width = self.image_shape_[:2]
+        check_is_fitted(self)
+        self._check_columns()
+        if self.image_shape_ is not None:
+            OneToOneFeatureMixin.get_feature_names_out(self, input_features)  # for its checks
         if self.output == "features":
-            return np.array(
-                outputs.feature_names(self._model, self._textures, height, width), object
-            )
-        return np.array([f"{self.output}_{y}_{x}" for y, x in np.ndindex(height, width)], object)
+            return np.array(outputs.feature_names(self._model, self._textures), object)
+        places = np.ndindex(self._model.largest_shape)
+        return np.array([f"{self.output}_{y}_{x}" for y, x in places], object)
 
     def score_samples(self, X: ArrayLike) -> np.ndarray:
         """Return each image's log evidence: its log density, with trees and leaves summed out.
 
+        Only the known pixels count.
+
         Parameters
         ----------
         X : array-like
-            Images of the training images' shape.
+            Images of any sizes.
 
         Returns
         -------
         ndarray of shape (n_images,)
             In nats.
         """
-        images = self._read_images(X)
+        images = self._read_images(X, any_size=True)
         return self._map(partial(posterior.log_evidence, self._model), images, "Scoring")
 
     def score(self, X: ArrayLike, y: Any = None) -> float:
@@ -255,7 +272,7 @@ class QuadtreeARSegmenter(CallbackSupportMixin, TransformerMixin, BaseEstimator)
         Parameters
         ----------
         X : array-like
-            Images of the training images' shape.
+            Images of any sizes.
         y : None
             Ignored.
 
@@ -266,7 +283,7 @@ class QuadtreeARSegmenter(CallbackSupportMixin, TransformerMixin, BaseEstimator)
         return float(self.score_samples(X).mean())
 
     def segment(self, image: ArrayLike) -> Quadtree:
-        """Return the likeliest quadtree of one image.
+        """Return the likeliest quadtree of one image, and its textures if there are any.
 
         Parameters
         ----------
@@ -277,48 +294,56 @@ class QuadtreeARSegmenter(CallbackSupportMixin, TransformerMixin, BaseEstimator)
         -------
         Quadtree
         """
-        images = self._read_image(image)[None]
-        _check_complete(images)
+        pixels = self._read_image(image)
+        check_size(pixels.shape, self._model.min_block_size, self.n_textures_ or 0)
+        images = without_wild_values(pixels[None], self._model.value_range)
         (tree,) = posterior.likeliest_trees(self._model, images, self.n_jobs).quadtrees()
+        if (missing := missing_pixels(images)) is not None:
+            tree.missing = missing[0]
         if self._textures is not None:
-            tree.textures = texture_maps(self._model, self._textures, images, self.n_jobs)[0]
+            labels, chances = texture_maps(self._model, self._textures, images, True, self.n_jobs)
+            tree.textures, tree.texture_proba = labels[0], None if chances is None else chances[0]
         return tree
 
     def code_length(self, image: ArrayLike) -> float:
-        """Return the length of the Bayes code for one image, in bits.
+        """Return the length of a lossless code for one image, in bits.
 
-        The decoder is taken to know the prior, the image's shape, and whether it has 1 bit a value
-        (bool), 16 bits (uint16, or any value above 255) or 8.
+        The decoder is taken to know the prior, the image's shape and whether it is of ``bool``.
+        Which levels the image uses, and where it is missing, are part of the code.
 
         Parameters
         ----------
         image : array-like of shape (height, width[, channels])
-            An image of any size, of whole numbers from 0 to 65535.
+            An image of any size, of whole numbers.
 
         Returns
         -------
         float
         """
         pixels = self._read_image(image)
-        _check_complete(pixels)
         return coding.code_length(self._model, pixels)
 
-    def inpaint(self, image: ArrayLike) -> np.ndarray:
-        """Fill an image's NaN or masked pixels from the known pixels on every side.
+    def inpaint(self, image: ArrayLike, mask: ArrayLike | None = None) -> np.ndarray:
+        """Fill an image's holes from the known pixels on every side.
 
         Parameters
         ----------
         image : array-like of shape (height, width[, channels])
-            An image of any size.
+            An image of any size. Its NaN and masked pixels are holes.
+        mask : array-like of shape (height, width), optional
+            True, or not zero, at more pixels to fill. It may also have the image's channels.
 
         Returns
         -------
         ndarray
-            Floats, shaped like ``image``. Known pixels are unchanged.
+            Floats on the image's own scale, shaped like it. Known pixels are unchanged.
         """
-        pixels, progress = self._read_image(image), "Inpainting" if self.verbose else None
-        filled = inpainting.inpaint(
-            self._model, pixels, generator_from(self.random_state), self.n_jobs, progress
+        pixels = self._read_image(image, check=mask is None)
+        filled = inpainting.with_holes(pixels, mask)
+        check_units([filled], *self._units)
+        progress = "Inpainting" if self.verbose else None
+        inpainting.inpaint(
+            self._model, filled, generator_from(self.random_state), self.n_jobs, progress
         )
         return filled[..., 0] if filled.shape[2] == 1 and np.ndim(image) == 2 else filled
 
@@ -327,7 +352,7 @@ class QuadtreeARSegmenter(CallbackSupportMixin, TransformerMixin, BaseEstimator)
     ) -> np.ndarray | tuple[np.ndarray, list[Quadtree]]:
         """Draw trees, leaves and then images from the prior.
 
-        Pixels saturate at the range of the training images.
+        Pixels saturate at the range of the training images, and the largest sets the size.
 
         Parameters
         ----------
@@ -345,16 +370,16 @@ class QuadtreeARSegmenter(CallbackSupportMixin, TransformerMixin, BaseEstimator)
         """
         check_is_fitted(self)
         check_scalar(n_samples, "n_samples", Integral, min_val=1)
-        height, width = self.image_shape_[:2]
         images, trees = sampling.sample(
-            self._model, n_samples, height, width, generator_from(self.random_state)
+            self._model, n_samples, *self._model.largest_shape, generator_from(self.random_state)
         )
-        images = images.reshape(n_samples, *self.image_shape_)
+        if images.shape[3] == 1 and len(self.image_shape_ or ()) != 3:
+            images = images[..., 0]
         return (images, trees.quadtrees()) if return_trees else images
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.three_d_array = True
+        tags.input_tags.allow_nan = tags.input_tags.three_d_array = True
         tags.transformer_tags.preserves_dtype = ["float64"] if self.output == "features" else []
         return tags
 
@@ -369,7 +394,7 @@ class QuadtreeARSegmenter(CallbackSupportMixin, TransformerMixin, BaseEstimator)
         state = unstamped(state, _migration.segmenter)
         if "_model" in state:
             state["_model"] = Model.from_dict(state["_model"])
-            state["_textures"] = state["_textures"] and Textures(**state["_textures"])
+            state["_textures"] = state["_textures"] and Textures.from_dict(state["_textures"])
         super().__setstate__(state)
 
     def _check_parameters(self) -> None:
@@ -378,64 +403,46 @@ class QuadtreeARSegmenter(CallbackSupportMixin, TransformerMixin, BaseEstimator)
         check_scalar(size, "min_block_size", Integral, min_val=1, max_val=LONGEST_SIDE)
         if size & (size - 1):
             raise ValueError(f"min_block_size must be a power of two; got {size}.")
-        if self.n_textures is not None:
+        if isinstance(self.n_textures, str):
+            check_option("n_textures", self.n_textures, ["auto"], "a whole number, None")
+        elif self.n_textures is not None:
             check_scalar(self.n_textures, "n_textures", Integral, min_val=1, max_val=MOST_TEXTURES)
-        self._check_output(self.n_textures)
 
-    def _check_output(self, textures: object) -> None:
+    def _check_output(self, has_textures: bool) -> None:
         check_option("output", self.output, outputs.OUTPUTS)
-        if self.output == "textures" and textures is None:
-            raise ValueError('output="textures" needs a model fitted with n_textures.')
+        if self.output == "textures" and not has_textures:
+            raise ValueError('output="textures" needs a model fitted with n_textures or scribbles.')
 
-    def _read_images(self, X: Any) -> np.ndarray:
+    def _check_columns(self) -> None:
+        if self.output != "features" and self.image_shape_ is None:
+            raise ValueError(
+                f"output={self.output!r} has a column for each pixel, but the training images had "
+                'mixed sizes. Use output="features", or segment(image) for each.'
+            )
+
+    def _read_images(self, X: Any, any_size: bool) -> Images:
         check_is_fitted(self)
-        images = validate_images(self, X, reset=False)
-        _check_complete(images)
-        self._check_scale(images)
+        read = partial(validate_mixed_images, n_channels=len(self._model.priors))
+        images = (read if any_size else validate_images)(self, X, reset=False)
+        _check_sizes(images, self._model.min_block_size)
+        check_units(images, *self._units)
         return images
 
-    def _read_image(self, image: Any) -> np.ndarray:
+    def _read_image(self, image: Any, check: bool = True) -> np.ndarray:
         check_is_fitted(self)
-        pixels = as_image(image)
-        if pixels.shape[2] != len(self._model.priors):
-            raise ValueError(
-                f"The image has {pixels.shape[2]} channel(s), but the training images had "
-                f"{len(self._model.priors)}."
-            )
-        _check_size(pixels[None], self._model.min_block_size)
-        self._check_scale(pixels[None])
+        pixels = as_image(image, len(self._model.priors))
+        check_channels(pixels.shape, len(self._model.priors))
+        check_size(pixels.shape, self._model.min_block_size)
+        if check:
+            check_units([pixels], *self._units)
         return pixels
 
-    def _check_scale(self, images: np.ndarray) -> None:
-        # Odd strides do not fall in step with a regular pattern of holes or blocks.
-        down, across = (side // _SIDE_TO_JUDGE_SCALE | 1 for side in images.shape[1:3])
-        check_scale(images[:, ::down, ::across], *self._model.value_range)
-        if images.dtype.kind == "f" or images.itemsize > 2:
-            extremes = [float(each.reduce(images, None)) for each in (np.fmin, np.fmax)]
-            levels = np.abs(self._model.centre(np.array(extremes)))
-            if (levels > _FURTHEST_LEVEL * math.sqrt(12 * self._model.rounding_variance)).any():
-                raise ValueError(
-                    f"Values from {extremes[0]:g} to {extremes[1]:g} are far beyond the training "
-                    "images'. If some mark missing data, make them NaN and use inpaint."
-                )
-
-    def _map(self, function: Callable[..., Any], images: np.ndarray, title: str) -> np.ndarray:
-        step = self._model.images_at_once(*images.shape[1:3])
-        return map_images(function, images, step, self.n_jobs, title if self.verbose else None)
-
-
-def _check_size(images: np.ndarray, min_block_size: int) -> None:
-    shape, most = images.shape[1:3], MOST_CELLS * min(min_block_size, LARGEST_CELL) ** 2
-    if math.prod(shape) > most or max(shape) > LONGEST_SIDE:
-        raise ValueError(
-            f"An image of shape {shape} is past the limit of {most:,} pixels, and {LONGEST_SIDE:,} "
-            f"a side, for min_block_size={min_block_size}. Cut it into pieces."
+    def _map(self, function: Callable[..., Any], images: Images, title: str) -> np.ndarray:
+        return map_images(
+            function, self._model, images, self.n_jobs, title if self.verbose else None
         )
 
 
-def _check_complete(images: np.ndarray) -> None:
-    if images.dtype.kind == "f" and np.isnan(images.min()):
-        raise ValueError(
-            "The images contain NaN or masked pixels. Only inpaint(image) takes those: fit on "
-            "complete images or patches, and fill the others with it first."
-        )
+def _check_sizes(images: Images, min_block_size: int) -> None:
+    for image in images if isinstance(images, list) else images[:1]:
+        check_size(image.shape, min_block_size)

@@ -2,6 +2,9 @@
 
 Level 0 holds the cells, and each level above halves both sides, rounding up. Nodes are numbered
 level by level, so a parent always comes after its children.
+
+Kernels in this package fill arrays and return none, because Ctrl-C during the return of an array
+surfaces as a SystemError.
 """
 
 import math
@@ -12,6 +15,7 @@ import numpy as np
 from .._jit import kernel
 
 _MOST_CELLS_TO_CACHE = 2**16
+_VALUES_AT_ONCE = 2**22
 
 
 class Forest:
@@ -65,24 +69,29 @@ class Forest:
 
         Returns each image's log evidence, and each node's posterior probability of a split.
         """
-        totals, splits = _weigh(as_leaf, self.children, self.levels, *_log_choices(split_probs))
+        totals, splits = as_leaf.copy(), np.zeros(self.n_nodes)
+        _weigh(totals, self.children, self.levels, *_log_choices(split_probs), splits)
         return self.grid(totals, self.n_levels - 1).sum((1, 2)), splits
 
     def reach(self, splits: np.ndarray) -> np.ndarray:
         """Return the probability that each node is in the tree: that all its ancestors split."""
-        return _reach(splits, self.children)
+        reach = np.ones(self.n_nodes)
+        _reach(splits, self.children, reach)
+        return reach
 
     def likeliest_leaves(
         self, as_leaf: np.ndarray, split_probs: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
         """Return the MAP trees' leaves in raster order, and each cell's index among them."""
-        choices = _log_choices(split_probs)
-        return self.leaves(_best_splits(as_leaf, self.children, self.levels, *choices))
+        choices, is_split = _log_choices(split_probs), np.zeros(self.n_nodes, bool)
+        _best_splits(as_leaf.copy(), self.children, self.levels, *choices, is_split)
+        return self.leaves(is_split)
 
     def leaves(self, is_split: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return the leaves that these choices lead to, and each cell's index among them."""
-        leaves, labels = _leaves(is_split, self.children)
-        return leaves, labels.reshape(self.shapes[0])
+        leaves, labels = np.empty(self.n_cells, np.int64), np.empty(self.n_cells, np.int32)
+        n_leaves = _leaves(is_split, self.children, leaves, labels)
+        return leaves[:n_leaves].copy(), labels.reshape(self.shapes[0])
 
 
 _cached_forest = lru_cache(maxsize=16)(Forest)
@@ -99,18 +108,25 @@ def cells_along(length: int, size: int) -> int:
     return -(-length // size)
 
 
+def bands(n_rows: int, row_size: int, multiple: int = 1) -> list[slice]:
+    """Cut rows into bands of a few million values. Ctrl-C is heard between one and the next."""
+    step = max(_VALUES_AT_ONCE // (row_size * multiple), 1) * multiple
+    return [slice(start, min(start + step, n_rows)) for start in range(0, n_rows, step)]
+
+
 def enlarge(cells: np.ndarray, size: int, height: int, width: int) -> np.ndarray:
     """Give every pixel the value of its cell."""
     pixels = np.empty((len(cells), height, width), cells.dtype)  # numpy asks for huge pages
-    _enlarge(cells, size.bit_length() - 1, pixels)
+    for rows in bands(height, len(cells) * width, size):
+        _enlarge(cells, size.bit_length() - 1, rows.start, rows.stop, pixels)
     return pixels
 
 
 @kernel()
-def _enlarge(cells: np.ndarray, shift: int, pixels: np.ndarray) -> None:
-    _, height, width = pixels.shape
+def _enlarge(cells: np.ndarray, shift: int, top: int, bottom: int, pixels: np.ndarray) -> None:
+    width = pixels.shape[2]
     for item in range(len(cells)):
-        for y in range(height):
+        for y in range(top, bottom):
             if y % (1 << shift) == 0:
                 for x in range(width):
                     pixels[item, y, x] = cells[item, y >> shift, np.uint64(x >> shift)]
@@ -157,26 +173,24 @@ def _sum_down(values: np.ndarray, children: np.ndarray) -> None:
 
 @kernel()
 def _weigh(
-    as_leaf: np.ndarray,
+    totals: np.ndarray,
     children: np.ndarray,
     levels: np.ndarray,
     log_stop: np.ndarray,
     log_split: np.ndarray,
-) -> tuple[np.ndarray, np.ndarray]:
-    totals, splits = as_leaf.copy(), np.zeros(len(as_leaf))
+    splits: np.ndarray,
+) -> None:
     for inner in range(len(children)):
-        node = len(as_leaf) - len(children) + inner
-        stop = log_stop[levels[node]] + as_leaf[node]
+        node = len(totals) - len(children) + inner
+        stop = log_stop[levels[node]] + totals[node]
         split = log_split[levels[node]] + _over_children(totals, children, inner)
         ratio = math.exp(-abs(stop - split))
         totals[node] = max(stop, split) + math.log(1 + ratio)
         splits[node] = (1.0 if split > stop else ratio) / (1 + ratio)
-    return totals, splits
 
 
 @kernel()
-def _reach(splits: np.ndarray, children: np.ndarray) -> np.ndarray:
-    reach = np.ones(len(splits))
+def _reach(splits: np.ndarray, children: np.ndarray, reach: np.ndarray) -> None:
     for inner in range(len(children) - 1, -1, -1):
         node = len(splits) - len(children) + inner
         chance = reach[node] * splits[node]
@@ -184,28 +198,28 @@ def _reach(splits: np.ndarray, children: np.ndarray) -> np.ndarray:
             if children[inner, corner] >= 0:
                 # Subnormal numbers would slow every product that they enter.
                 reach[children[inner, corner]] = chance if chance > 1e-100 else 0.0
-    return reach
 
 
 @kernel()
 def _best_splits(
-    as_leaf: np.ndarray,
+    best: np.ndarray,
     children: np.ndarray,
     levels: np.ndarray,
     log_stop: np.ndarray,
     log_split: np.ndarray,
-) -> np.ndarray:
-    best, is_split = as_leaf.copy(), np.zeros(len(as_leaf), np.bool_)
+    is_split: np.ndarray,
+) -> None:
     for inner in range(len(children)):
-        node = len(as_leaf) - len(children) + inner
-        stop = log_stop[levels[node]] + as_leaf[node]
+        node = len(best) - len(children) + inner
+        stop = log_stop[levels[node]] + best[node]
         split = log_split[levels[node]] + _over_children(best, children, inner)
         best[node], is_split[node] = max(stop, split), split > stop
-    return is_split
 
 
 @kernel()
-def _leaves(is_split: np.ndarray, children: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _leaves(
+    is_split: np.ndarray, children: np.ndarray, leaves: np.ndarray, labels: np.ndarray
+) -> int:
     n_cells = len(is_split) - len(children)
     owners, indices = np.empty(len(is_split), np.int32), np.empty(len(is_split), np.int32)
     for node in range(len(is_split)):
@@ -216,11 +230,11 @@ def _leaves(is_split: np.ndarray, children: np.ndarray) -> tuple[np.ndarray, np.
             for corner in range(4):
                 if children[inner, corner] >= 0:
                     owners[children[inner, corner]] = owners[node]
-    leaves, labels, n_leaves = np.empty(n_cells, np.int64), np.empty(n_cells, np.int32), 0
+    n_leaves = 0
     for cell in range(n_cells):
         owner = owners[cell]
         if indices[owner] < 0:
             indices[owner], leaves[n_leaves] = n_leaves, owner
             n_leaves += 1
         labels[cell] = indices[owner]
-    return leaves[:n_leaves].copy(), labels
+    return n_leaves

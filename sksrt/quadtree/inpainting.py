@@ -7,11 +7,13 @@ answer is the average of the Gaussians' means.
 """
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.ndimage import zoom
 from scipy.sparse import csr_array, vstack
 from scipy.sparse.linalg import LinearOperator, cg
 
 from .._parallel import parallel_map
+from .forest import bands
 from .model import Model
 from .neighbors import CONSTANT, design_of
 from .posterior import likeliest_trees
@@ -23,6 +25,20 @@ _MOST_SOLVER_STEPS, _SOLVER_TOLERANCE = 200, 1e-2
 _ANCHOR = 1e-3  # the pull of the smooth first guess, as a share of a pixel's own prediction
 
 
+def with_holes(image: np.ndarray, mask: ArrayLike | None) -> np.ndarray:
+    """Return a copy of an image in float64, with NaN wherever a mask is set."""
+    holes = np.broadcast_to(False, image.shape) if mask is None else np.asarray(mask)
+    if holes.shape not in (image.shape, image.shape[:2]):
+        raise ValueError(
+            f"mask has shape {holes.shape}, but the image has height and width {image.shape[:2]}."
+        )
+    result = np.empty(image.shape)
+    for rows in bands(len(image), image[0].size):
+        result[rows] = image[rows]
+        result[rows][holes[rows].astype(bool)] = np.nan
+    return result
+
+
 def inpaint(
     model: Model,
     image: np.ndarray,
@@ -31,7 +47,7 @@ def inpaint(
     progress: str | None = None,
 ) -> np.ndarray:
     """Return a copy of an image, in float64, with its NaN replaced."""
-    result = np.array(image, np.float64, order="C")[None]
+    result = image[None]
     unknown = np.isnan(result)
     if unknown.all():
         raise ValueError("Every pixel is NaN, so there is nothing to inpaint from.")

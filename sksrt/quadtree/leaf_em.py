@@ -15,6 +15,25 @@ from .normal_gamma import LeafPosteriors, LeafPrior, gamma_shape, unpack
 _PSEUDO_LEAVES = 1.0  # drawn from the starting prior; they keep a fit to few pixels sane
 
 
+class Grain(NamedTuple):
+    """How far some values spread, and how finely they are stored."""
+
+    deviation: float
+    rounding_variance: float
+
+    @classmethod
+    def of(cls, values: np.ndarray, value_range: tuple[float, float]) -> "Grain":
+        """Take the values that are known as rounded to 256 or more levels of their range."""
+        known = values[~np.isnan(values)]
+        levels = np.unique(known)
+        if len(levels) == 1:
+            scale = abs(float(levels[0])) or 1.0
+            return cls(scale, (scale / 255) ** 2 / 12)
+        scale = float(known.std())
+        step = min(np.diff(levels).min(), (np.ptp(value_range) or np.ptp(levels)) / 255)
+        return cls(scale, float(max(step, 1e-3 * scale) ** 2 / 12))
+
+
 class Expectations(NamedTuple):
     """What the M-step needs. Every field adds up over images."""
 
@@ -24,11 +43,20 @@ class Expectations(NamedTuple):
     gain_slopes: np.ndarray  # the rising and the falling part of the gains' gradient
 
 
-def broad_prior(
+def starting_prior(
+    design: np.ndarray, layout: tuple[int, int], fixed: Fixed, grain: Grain, may_settle: bool
+) -> tuple[LeafPrior, bool]:
+    """Return a prior for ``design[tap, pixel]``, and whether there is anything left to learn."""
+    if may_settle and (prior := _settled_prior(design, layout, *grain)) is not None:
+        return prior, False
+    return _broad_prior(design, layout, fixed, *grain), True
+
+
+def _broad_prior(
     design: np.ndarray, layout: tuple[int, int], fixed: Fixed, scale: float, rounding: float
 ) -> LeafPrior:
     """Centre a prior on the least-squares fit to ``design[tap, pixel]``, but for fixed parts."""
-    pairs, units, n_pixels = pairs_of(*layout), _units(design, scale), design[-2].sum()
+    pairs, units, n_pixels = pairs_of(*layout), _units(design, scale), max(design[-2].sum(), 1)
     gram = design[:-1] @ design[:-1].T + units
     mean = np.linalg.solve(gram, design[:-1] @ design[-1])
     variance = max(np.sum((design[-1] - mean @ design[:-1]) ** 2) / n_pixels, rounding)
@@ -43,7 +71,7 @@ def broad_prior(
     return LeafPrior(*layout, mean, precision, 2.0, rate, np.append(1.0, [gain] * len(pairs)))
 
 
-def settled_prior(
+def _settled_prior(
     design: np.ndarray, layout: tuple[int, int], scale: float, rounding: float
 ) -> LeafPrior | None:
     """Return a sharp prior if the channel is constant or repeats an earlier one.
@@ -53,7 +81,7 @@ def settled_prior(
     """
     taps, is_inside = taps_of(*layout), design[-2] > 0
     for tap in np.flatnonzero(~taps[:-1, 1:].any(1)):
-        factor = design[-1, 0] if taps[tap, 0] == CONSTANT else 1.0
+        factor = design[-1, is_inside.argmax()] if taps[tap, 0] == CONSTANT else 1.0
         if np.array_equal(factor * design[tap, is_inside], design[-1, is_inside]):
             mean, gains = factor * np.eye(len(taps) - 1)[tap], np.eye(len(pairs_of(*layout)) + 1)[0]
             return LeafPrior(*layout, mean, 1e6 * _units(design, scale), 1e8, 1e7 * rounding, gains)
@@ -74,10 +102,12 @@ def expect(
     rounding: float,
 ) -> Expectations:
     """Sum over the nodes, given each one's posterior as a leaf and its chance of being one."""
-    moments = _moments(fit.mean, fit.minus_covariance, fit.shape / fit.rate, chances)
+    moments = np.empty((prior.n_statistics - 2, forest.n_nodes))
+    _moments(fit.mean, fit.minus_covariance, fit.shape / fit.rate, chances, moments)
     total, log_tau = moments.sum(1), np.sum(chances * (digamma(fit.shape) - np.log(fit.rate)))
     forest.sum_down(moments)
-    slopes = _gain_slopes(design, moments, prior.pairs, prior.gains, rounding)
+    slopes = np.zeros((2, len(prior.gains)))
+    _gain_slopes(design, moments, prior.pairs, prior.gains, rounding, slopes)
     return Expectations(chances.sum(), total, log_tau, slopes)
 
 
@@ -105,11 +135,14 @@ def maximize(prior: LeafPrior, start: LeafPrior, sums: Expectations, fixed: Fixe
 
 @kernel()
 def _moments(
-    mean: np.ndarray, minus_covariance: np.ndarray, tau: np.ndarray, chances: np.ndarray
-) -> np.ndarray:
-    """Return the triangle of ``chance × E[τ f fᵀ]``, where ``f = (θ, -1)`` maps design to error."""
+    mean: np.ndarray,
+    minus_covariance: np.ndarray,
+    tau: np.ndarray,
+    chances: np.ndarray,
+    moments: np.ndarray,
+) -> None:
+    """Fill the triangle of ``chance × E[τ f fᵀ]``, where ``f = (θ, -1)`` maps design to error."""
     n_coefficients, n_nodes = mean.shape
-    moments = np.empty((len(minus_covariance) + n_coefficients + 1, n_nodes))
     for i in range(n_coefficients):
         for j in range(i + 1):
             entry = i * (i + 1) // 2 + j
@@ -120,16 +153,20 @@ def _moments(
             moments[len(minus_covariance) + i, node] = -chances[node] * tau[node] * mean[i, node]
     for node in range(n_nodes):
         moments[-1, node] = chances[node] * tau[node]
-    return moments
 
 
 @kernel(fastmath={"contract", "reassoc"})
 def _gain_slopes(
-    design: np.ndarray, moments: np.ndarray, pairs: np.ndarray, gains: np.ndarray, rounding: float
-) -> np.ndarray:
+    design: np.ndarray,
+    moments: np.ndarray,
+    pairs: np.ndarray,
+    gains: np.ndarray,
+    rounding: float,
+    slopes: np.ndarray,
+) -> None:
     """Sum each term of the noise factor ``s``, times ``E[τ error²] / s²`` and times ``1 / s``."""
     n_taps, area, n_cells = design.shape
-    slopes, terms = np.zeros((2, len(gains))), np.empty((len(gains), n_cells))
+    terms = np.empty((len(gains), n_cells))
     errors, factors = np.empty(n_cells), np.empty(n_cells)
     for place in range(area):
         for cell in range(n_cells):
@@ -154,4 +191,3 @@ def _gain_slopes(
                 falling += terms[term, cell] * weight
             slopes[0, term] += rising
             slopes[1, term] += falling
-    return slopes

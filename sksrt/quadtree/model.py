@@ -25,8 +25,9 @@ class Model:
     split_probs: np.ndarray  # by level
     min_block_size: int
     offset: float  # subtracted from every pixel, which keeps sums of squares well conditioned
-    value_range: tuple[float, float]
+    value_range: tuple[float, float]  # of the training images, without their wild values
     rounding_variance: float  # of the training images' grey levels
+    largest_shape: tuple[int, int]  # of a training image
 
     @property
     def cell_size(self) -> int:
@@ -49,7 +50,12 @@ class Model:
     def images_at_once(self, height: int, width: int) -> int:
         """Return how many images make a piece of work that stays in the processor's cache."""
         rows, columns = cells_along(height, self.cell_size), cells_along(width, self.cell_size)
-        return max(_CELLS_AT_ONCE // (rows * columns), 1)
+        return max(_CELLS_AT_ONCE // (rows * columns * self.bulk**2), 1)
+
+    @property
+    def bulk(self) -> int:
+        """How many times shorter the side of a piece of work must be, for its many channels."""
+        return bulk_of(len(self.priors))
 
     def centre(self, images: np.ndarray) -> np.ndarray:
         """Return pixels as the kernels read them."""
@@ -58,11 +64,16 @@ class Model:
     @classmethod
     def from_dict(cls, state: dict[str, Any]) -> "Model":
         """Undo :func:`dataclasses.asdict`."""
-        priors = tuple(LeafPrior(**_writable(prior)) for prior in state["priors"])
-        return cls(**{**_writable(state), "priors": priors})
+        priors = tuple(LeafPrior(**writable(prior)) for prior in state["priors"])
+        return cls(**{**writable(state), "priors": priors})
 
 
-def _writable(fields: dict[str, Any]) -> dict[str, Any]:
+def bulk_of(n_channels: int) -> int:
+    """Return 1 for up to 4 channels, 2 for up to 16, and 4 for more."""
+    return 1 if n_channels <= 4 else 2 if n_channels <= 16 else 4
+
+
+def writable(fields: dict[str, Any]) -> dict[str, Any]:
     """Copy the arrays, since read-only ones would compile every kernel a second time."""
     return {
         name: np.array(value) if isinstance(value, np.ndarray) else value

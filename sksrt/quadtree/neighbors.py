@@ -16,8 +16,9 @@ MOST_NEIGHBORS = 24
 REACH = 4  # no neighbour is further than this along either axis
 CONSTANT = -1  # the channel of the tap that reads 1
 _NEIGHBORS_IN_EARLIER_CHANNELS = 4
+_EARLIER_CHANNELS = 3
 
-_OFFSETS = sorted(
+OFFSETS = sorted(
     ((dy, dx) for dy in range(-REACH, 1) for dx in range(-REACH, REACH + 1) if (dy, dx) < (0, 0)),
     key=lambda offset: (offset[0] ** 2 + offset[1] ** 2, -offset[0], offset[1]),
 )
@@ -26,10 +27,13 @@ _OFFSETS = sorted(
 @cache
 def taps_of(n_neighbors: int, channel: int) -> np.ndarray:
     """List a channel's taps: its own neighbours, nearest first, then those of earlier channels."""
-    own = _OFFSETS[:n_neighbors]
+    own = OFFSETS[:n_neighbors]
     shared = [(0, 0), *own[:_NEIGHBORS_IN_EARLIER_CHANNELS]]
     taps = [(channel, *offset) for offset in own]
-    taps += [(earlier, *offset) for earlier in range(channel) for offset in shared]
+    for earlier in range(max(channel - _EARLIER_CHANNELS, 0), channel):
+        # Among many bands, only the last one's neighbours are worth their cost.
+        is_near = channel <= _EARLIER_CHANNELS or earlier == channel - 1
+        taps += [(earlier, *offset) for offset in (shared if is_near else shared[:1])]
     return np.array([*taps, (CONSTANT, 0, 0), (channel, 0, 0)], np.int64)
 
 
@@ -43,6 +47,40 @@ def pairs_of(n_neighbors: int, channel: int) -> np.ndarray:
         if taps[i, 0] == taps[j, 0] and np.abs(taps[i] - taps[j]).sum() == 1
     ]
     return np.array(pairs, np.int64).reshape(-1, 2)
+
+
+def stand_ins(images: np.ndarray, taps: np.ndarray) -> np.ndarray:
+    """List the taps to read in place of each neighbour that is NaN, nearest first, then -1.
+
+    The list is empty if the images have no NaN.
+    """
+    if not np.isnan(images.min()):
+        return np.empty((0, 0), np.int64)
+    apart = taps[:-2, None] - taps[:-2]
+    distances = np.where(apart[..., 0] == 0, np.sum(apart**2, axis=2), np.inf)
+    order = np.argsort(distances, axis=1, kind="stable")
+    nearest = np.where(np.isfinite(np.take_along_axis(distances, order, 1)), order, -1)
+    return np.column_stack([nearest, np.full(len(nearest), -1)])
+
+
+@kernel()
+def mend_holes(design: np.ndarray, others: np.ndarray, count: int) -> None:
+    """Zero the design of each NaN pixel, and give each NaN neighbour its stand-in's value, or 0."""
+    n_taps = len(design)
+    read = np.empty(n_taps)
+    for place in range(design.shape[1] if others.shape[1] else 0):
+        for cell in range(count):
+            for tap in range(n_taps):
+                read[tap] = design[tap, place, cell]
+            for tap in range(n_taps):
+                if np.isnan(read[-1]):
+                    design[tap, place, cell] = 0.0
+                elif np.isnan(read[tap]):
+                    rank = 0
+                    while others[tap, rank] >= 0 and np.isnan(read[others[tap, rank]]):
+                        rank += 1
+                    other = others[tap, rank]
+                    design[tap, place, cell] = read[other] if other >= 0 else 0.0
 
 
 @kernel()
@@ -112,4 +150,5 @@ def design_of(images: np.ndarray, taps: np.ndarray, window: tuple[int, ...]) -> 
     *_, rows, columns, size = window
     design = np.empty((len(taps), size * size, len(images) * rows * columns))
     gather(images, taps, window, 0, design.shape[2], design)
+    mend_holes(design, stand_ins(images, taps), design.shape[2])
     return design

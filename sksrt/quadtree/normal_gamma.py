@@ -14,7 +14,7 @@ from numba import uint64
 from scipy.special import digamma, polygamma
 
 from .._jit import kernel
-from .neighbors import gather, pairs_of, taps_of
+from .neighbors import gather, mend_holes, pairs_of, stand_ins, taps_of
 
 LANES = 64
 _FUSE = {"contract"}
@@ -59,22 +59,34 @@ class LeafPrior:
         pivots = np.append(np.diag(np.linalg.cholesky(self.precision)) ** 2, 2 * self.rate)
         return gram[np.tril_indices(len(gram))], pivots
 
-    def statistics(self, images: np.ndarray, window: tuple[int, ...], n_nodes: int) -> np.ndarray:
-        """Return ``n_nodes`` columns, the first of which describe the cells of a window."""
+    def statistics(
+        self, images: np.ndarray, window: tuple[int, ...], n_nodes: int, spacing: int = 1
+    ) -> np.ndarray:
+        """Return ``n_nodes`` columns, the first of which describe the cells of a window.
+
+        Neighbours are read ``spacing`` times as far away as their taps say.
+        """
         statistics = np.empty((self.n_statistics, n_nodes))
-        _cell_statistics(images, self.taps, self.pairs, self.gains, window, statistics)
+        taps, others = self.taps * [1, spacing, spacing], stand_ins(images, self.taps)
+        _cell_statistics(images, taps, others, self.pairs, self.gains, window, statistics)
         return statistics
 
     def log_evidence(self, statistics: np.ndarray) -> np.ndarray:
         """Return each block's log marginal likelihood."""
-        return _solve(statistics, *self._as_statistics, float(self.shape), False)[0]
+        return self._solve(statistics, sweep=False)[0]
 
     def update(self, statistics: np.ndarray) -> "LeafPosteriors":
         """Return each block's posterior."""
-        evidence, swept = _solve(statistics, *self._as_statistics, float(self.shape), True)
+        evidence, swept = self._solve(statistics, sweep=True)
         n_below = len(swept) - len(self.mean) - 1
         shape = self.shape + statistics[-1] / 2
         return LeafPosteriors(evidence, swept[n_below:-1], swept[:n_below], shape, swept[-1] / 2)
+
+    def _solve(self, statistics: np.ndarray, sweep: bool) -> tuple[np.ndarray, np.ndarray]:
+        n_blocks = statistics.shape[1]
+        evidence, swept = np.empty(n_blocks), np.empty((len(statistics) - 2, n_blocks * sweep))
+        _solve(statistics, *self._as_statistics, float(self.shape), evidence, swept)
+        return evidence, swept
 
 
 @dataclass(frozen=True)
@@ -126,6 +138,7 @@ def noise_factor(design: np.ndarray, pairs: np.ndarray, gains: np.ndarray) -> fl
 def _cell_statistics(
     images: np.ndarray,
     taps: np.ndarray,
+    others: np.ndarray,
     pairs: np.ndarray,
     gains: np.ndarray,
     window: tuple[int, int, int, int, int],
@@ -136,6 +149,7 @@ def _cell_statistics(
     for first in range(0, n_cells, LANES):
         count = min(LANES, n_cells - first)
         gather(images, taps, window, first, count, design)
+        mend_holes(design, others, count)
         _sum_cells(design, pairs, gains, first, count, statistics)
 
 
@@ -219,16 +233,20 @@ def _entry(i: int, j: int) -> int:
 
 @kernel(fastmath=_FUSE)
 def _solve(
-    statistics: np.ndarray, prior: np.ndarray, pivots: np.ndarray, shape: float, sweep: bool
-) -> tuple[np.ndarray, np.ndarray]:
+    statistics: np.ndarray,
+    prior: np.ndarray,
+    pivots: np.ndarray,
+    shape: float,
+    evidence: np.ndarray,
+    swept: np.ndarray,
+) -> None:
     """Eliminate the coefficients from prior plus data, which leaves twice the posterior rate.
 
-    With ``sweep``, also eliminate upwards. That turns the triangle into minus the inverse of the
-    posterior precision, with the posterior mean in its last row.
+    Unless ``swept`` is empty, also eliminate upwards. That turns the triangle into minus the
+    inverse of the posterior precision, with the posterior mean in its last row.
     """
     n_blocks, n_taps, last = statistics.shape[1], len(pivots), len(prior) - 1
-    evidence, swept = np.empty(n_blocks), np.empty((len(prior), n_blocks if sweep else 0))
-    width = 2 * LANES
+    width, sweep = 2 * LANES, swept.size > 0
     work, inverse, ratio = np.empty((len(prior), width)), np.empty(width), np.empty(width)
     growth, log_growth = np.empty(width), np.empty(width)
     known_size, constant = -1.0, 0.0
@@ -279,4 +297,3 @@ def _solve(
         for entry in range(len(prior) if sweep else 0):
             for lane in range(count):
                 swept[entry, out + uint64(lane)] = work[entry, lane]
-    return evidence, swept

@@ -104,13 +104,14 @@ def weigh_blocks(
     """
     n_images, height, width, _ = images.shape
     forest = model.forest(n_images, height, width)
-    n_levels = min(forest.n_levels, TILE_LEVELS)
+    n_levels = min(forest.n_levels, TILE_LEVELS - int(np.log2(model.bulk)))
     side = model.cell_size << (n_levels - 1)
     places = list(corners(height, width, side))
     tiles = [Tile.cut(images, y, x, side) for y, x in places]
+    step = max(_TILES_IN_A_TASK // len(model.priors), 1)
     tasks = [
-        (model, tiles[start : start + _TILES_IN_A_TASK], n_levels, estimate)
-        for start in range(0, len(tiles), _TILES_IN_A_TASK)
+        (model, tiles[start : start + step], n_levels, estimate)
+        for start in range(0, len(tiles), step)
     ]
     results = (result for task in parallel_map(_weigh_tiles, tasks, n_jobs) for result in task)
     if len(tiles) == 1:

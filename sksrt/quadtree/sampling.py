@@ -3,12 +3,11 @@
 import numpy as np
 
 from .._jit import kernel
+from .forest import bands
 from .model import Model
 from .neighbors import read_tap
 from .normal_gamma import noise_factor
 from .posterior import Leaves, Trees
-
-_PIXELS_AT_ONCE = 2**22  # between returns to Python, where Ctrl-C is heard
 
 
 def sample(
@@ -25,21 +24,36 @@ def sample(
     for prior in model.priors:
         tau.append(np.maximum(rng.gamma(prior.shape, 1 / prior.rate, len(nodes)), 1e-300))
         root = np.linalg.cholesky(prior.precision)
-        deviations = np.linalg.solve(root.T, rng.standard_normal((len(root), len(nodes))))
-        theta.append(np.ascontiguousarray(prior.mean + (deviations / np.sqrt(tau[-1])).T))
+        theta.append(np.empty((len(nodes), len(root))))
+        for some in bands(len(nodes), len(root)):
+            noise = rng.standard_normal((len(root), some.stop - some.start))
+            theta[-1][some] = (
+                prior.mean + (np.linalg.solve(root.T, noise) / np.sqrt(tau[-1][some])).T
+            )
     leaves = Leaves(nodes, np.hstack(theta), np.column_stack(tau))
     trees = Trees(model, forest, (height, width), labels, leaves, splits, None)
 
-    images = rng.standard_normal((n_images, height, width, len(model.priors)))
+    images = np.empty((n_images, height, width, len(model.priors)))
+    lines = images.reshape(n_images * height, -1)
+    for rows in bands(*lines.shape):
+        rng.standard_normal(out=lines[rows])
     low, high = np.subtract(model.value_range, model.offset)
-    n_lines, step = n_images * height, _PIXELS_AT_ONCE // width
     for prior, *own in zip(model.priors, theta, tau, strict=True):
         regression = prior.taps, prior.pairs, prior.gains
-        for first in range(0, n_lines, step):
-            lines = first, min(first + step, n_lines)
-            _filter(images, lines, *regression, labels, model.cell_size, *own, low, high)
-    images += model.offset
-    return images.clip(*model.value_range, out=images), trees
+        for rows in bands(len(lines), width):
+            _filter(
+                images,
+                (rows.start, rows.stop),
+                *regression,
+                labels,
+                model.cell_size,
+                *own,
+                low,
+                high,
+            )
+    for rows in bands(*lines.shape):
+        lines[rows] = np.clip(lines[rows] + model.offset, *model.value_range)
+    return images, trees
 
 
 @kernel()

@@ -1,8 +1,11 @@
 """A quadtree over one image."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
+
+from .regions import connected_regions
 
 
 @dataclass(eq=False)
@@ -31,7 +34,12 @@ class Quadtree:
     log_evidence : float or None
         The image's log density in nats, with trees and leaves summed out. None if sampled.
     textures : ndarray of shape (height, width) or None
-        Each pixel's likeliest texture, if the estimator has ``n_textures``.
+        Each pixel's likeliest texture, if the estimator has any, as one of its
+        ``texture_labels_``. A missing pixel takes that of its surroundings.
+    texture_proba : ndarray of shape (height, width, n_textures) or None
+        Each pixel's probability of each texture, in the order of ``texture_labels_``.
+    missing : ndarray of shape (height, width) or None
+        Whether each pixel was NaN, masked or wild in every channel. None if no pixel was.
     """
 
     labels: np.ndarray = field(repr=False)
@@ -42,6 +50,18 @@ class Quadtree:
     split_probs: list[np.ndarray] = field(repr=False)
     log_evidence: float | None = None
     textures: np.ndarray | None = field(default=None, repr=False)
+    texture_proba: np.ndarray | None = field(default=None, repr=False)
+    missing: np.ndarray | None = field(default=None, repr=False)
+
+    @cached_property
+    def regions(self) -> np.ndarray:
+        """The connected regions of one texture, or else the leaves, numbered from 1.
+
+        Missing pixels are 0, which :func:`skimage.measure.regionprops` leaves out. A gap of up to
+        4 of them does not part a region.
+        """
+        labels = self.labels if self.textures is None else self.textures
+        return connected_regions(labels, self.missing)
 
     @property
     def n_leaves(self) -> int:

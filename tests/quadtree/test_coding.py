@@ -74,7 +74,7 @@ def test_dtype_of_whole_numbers_does_not_matter(segmenter, photograph):
     assert len(lengths) == 1
 
 
-@pytest.mark.parametrize("change", [0.5, -30, 70000])
+@pytest.mark.parametrize("change", [0.5, -30])
 def test_other_values_are_refused(segmenter, photograph, change):
     with pytest.raises(ValueError, match="whole grey levels"):
         segmenter.code_length(photograph.astype(float) + change)

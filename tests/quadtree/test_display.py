@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 from matplotlib.figure import Figure
 from numpy.testing import assert_array_equal
@@ -23,3 +24,12 @@ def test_textures_lie_over_the_image(photograph):
     assert_array_equal(tint.get_array(), display.tree.textures)
     assert tint.get_extent() == picture.get_extent()
     assert len(display.plot(Figure().subplots(), kind="blocks").ax_.images) == 1
+
+
+def test_borders_run_between_the_pixels_that_differ(segmenter):
+    image = np.zeros((3, 4))
+    tree = segmenter.segment(image)
+    tree.textures = np.pad([[7]], [(1, 1), (2, 1)])
+    ax = QuadtreeDisplay(tree, image).plot(Figure().subplots(), kind="borders").ax_
+    sides = {tuple(side.ravel()) for side in ax.collections[0].get_segments()}
+    assert sides == {(2, 1, 3, 1), (2, 2, 3, 2), (2, 1, 2, 2), (3, 1, 3, 2)}

@@ -54,11 +54,3 @@ def test_nothing_or_everything_missing(segmenter, photograph):
     assert_array_equal(segmenter.inpaint(photograph), photograph)
     with pytest.raises(ValueError, match="Every pixel is NaN"):
         segmenter.inpaint(np.full((9, 9), np.nan))
-
-
-@pytest.mark.parametrize("method", ["segment", "code_length", "fit", "transform", "score"])
-def test_other_methods_point_to_inpaint(photograph, method):
-    segmenter, image = QuadtreeARSegmenter(2).fit([photograph]), photograph.astype(float)
-    image[-1, -1] = np.nan
-    with pytest.raises(ValueError, match="NaN.*inpaint"):
-        getattr(segmenter, method)(image if method in ("segment", "code_length") else [image])

@@ -76,6 +76,9 @@ def read_only(image):
 FORMS = {
     "int64": lambda image: image.astype(np.int64),
     "uint16": lambda image: image.astype(np.uint16) * 257,
+    "shifted": lambda image: image.astype(np.uint16) << 4,
+    "signed": lambda image: image.astype(np.int16) - 2000,
+    "big-endian": lambda image: image.astype(">u2"),
     "float": lambda image: image.astype(float),
     "unit": lambda image: image / 255,
     "unit float32": lambda image: image / np.float32(255),
@@ -92,12 +95,15 @@ FORMS = {
 }
 
 
+@pytest.fixture(scope="module")
+def expected(photograph):
+    return QuadtreeARSegmenter(n_textures=2).fit([photograph]).segment(photograph)
+
+
 @pytest.mark.parametrize("form", FORMS)
-def test_every_form_of_a_picture_gives_the_same_tree(photograph, form):
-    expected, found = (
-        QuadtreeARSegmenter(n_textures=2, random_state=0).fit([image]).segment(image)
-        for image in (photograph, FORMS[form](photograph))
-    )
+def test_every_form_of_a_picture_gives_the_same_tree(photograph, expected, form):
+    image = FORMS[form](photograph)
+    found = QuadtreeARSegmenter(n_textures=2).fit([image]).segment(image)
     assert_array_equal(found.labels, expected.labels)
     assert np.mean(found.textures == expected.textures) > 0.99
 
@@ -141,7 +147,7 @@ def test_another_scale_is_refused(photograph, fitted_on, given, method):
         (np.zeros((8, 8, 3)), "3 channel"),
         (np.zeros(64), "one image"),
         (np.full((8, 8), np.inf), "infinity"),
-        (np.pad([[-3e38]], 100, constant_values=90), "far beyond"),
+        (np.zeros((3, 32, 32)), "Channels go on the last axis"),
         (np.broadcast_to(np.uint8(0), (40_000, 40_000)), "past the limit"),
     ],
 )
@@ -156,6 +162,7 @@ def test_bad_images_are_refused(segmenter, image, message):
         ("n_neighbors", 25),
         ("min_block_size", 3),
         ("n_textures", 0),
+        ("n_textures", "many"),
         ("output", "tree"),
         ("output", "textures"),
         ("split_prob", 1.5),
@@ -242,7 +249,10 @@ def test_saved_state_is_plain_and_versioned(photograph, tmp_path, monkeypatch):
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
 def test_a_model_saved_in_the_first_format_still_gives_its_features(photograph):
     segmenter, features = joblib.load(Path(__file__).with_name("saved_segmenter.joblib"))
-    assert_allclose(segmenter.transform([photograph]), features, rtol=1e-6)
+    found = pickle.loads(pickle.dumps(segmenter)).transform([photograph])
+    assert_allclose(found[:, :-2], features[:, :-2], rtol=1e-6)
+    assert_allclose(found[:, -2:], features[:, -2:], atol=0.02)  # its borders were in steps of 4
+    assert segmenter.n_textures_ == 2
 
 
 def test_verbose_shows_progress(patches, capsys):
