@@ -18,10 +18,12 @@ from ._parameters import check_option, generator_from
 from ._progress import CallbackSupportMixin, fit_progress, with_callbacks
 from ._state import all_or_nothing, saved_as, stamped, unstamped
 from ._units import check_units, guarded_range
-from .quadtree import Quadtree, coding, inpainting, outputs, posterior, sampling
+from .quadtree import Quadtree, outputs, posterior, sampling
 from .quadtree.batches import map_images
 from .quadtree.choices import Fixed
+from .quadtree.coding.code import code_length
 from .quadtree.fitting import MOST_STEPS, Fit, fit_model
+from .quadtree.inpainting.fill import inpaint, with_holes
 from .quadtree.limits import LONGEST_SIDE, check_size
 from .quadtree.model import Model
 from .quadtree.neighbors import MOST_NEIGHBORS
@@ -309,7 +311,9 @@ class QuadtreeARSegmenter(CallbackSupportMixin, TransformerMixin, BaseEstimator)
         """Return the length of a lossless code for one image, in bits.
 
         The decoder is taken to know the prior, the image's shape and whether it is of ``bool``.
-        Which levels the image uses, and where it is missing, are part of the code.
+        Which levels the image uses, and where it is missing, are part of the code. The quadtrees'
+        predictions are refined as the image is read, unless ``coef_prior`` and ``noise_prior`` are
+        both fixed, which gives the published Bayes code.
 
         Parameters
         ----------
@@ -321,7 +325,8 @@ class QuadtreeARSegmenter(CallbackSupportMixin, TransformerMixin, BaseEstimator)
         float
         """
         pixels = self._read_image(image)
-        return coding.code_length(self._model, pixels)
+        is_published = self.coef_prior is not None and self.noise_prior is not None
+        return code_length(self._model, pixels, is_refined=not is_published)
 
     def inpaint(self, image: ArrayLike, mask: ArrayLike | None = None) -> np.ndarray:
         """Fill an image's holes from the known pixels on every side.
@@ -339,12 +344,10 @@ class QuadtreeARSegmenter(CallbackSupportMixin, TransformerMixin, BaseEstimator)
             Floats on the image's own scale, shaped like it. Known pixels are unchanged.
         """
         pixels = self._read_image(image, check=mask is None)
-        filled = inpainting.with_holes(pixels, mask)
+        filled = with_holes(pixels, mask)
         check_units([filled], *self._units)
         progress = "Inpainting" if self.verbose else None
-        inpainting.inpaint(
-            self._model, filled, generator_from(self.random_state), self.n_jobs, progress
-        )
+        inpaint(self._model, filled, generator_from(self.random_state), self.n_jobs, progress)
         return filled[..., 0] if filled.shape[2] == 1 and np.ndim(image) == 2 else filled
 
     def sample(

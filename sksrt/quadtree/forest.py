@@ -114,6 +114,17 @@ def bands(n_rows: int, row_size: int, multiple: int = 1) -> list[slice]:
     return [slice(start, min(start + step, n_rows)) for start in range(0, n_rows, step)]
 
 
+def sum_squares(planes: np.ndarray, side: int) -> np.ndarray:
+    """Sum the squares of some side that cover the last two axes."""
+    for _ in range(2):
+        sums = planes[..., ::side, :].astype(float, order="K")
+        for start in range(1, side):
+            lines = planes[..., start::side, :]
+            sums[..., : lines.shape[-2], :] += lines
+        planes = sums.swapaxes(-1, -2)
+    return np.ascontiguousarray(planes)
+
+
 def enlarge(cells: np.ndarray, size: int, height: int, width: int) -> np.ndarray:
     """Give every pixel the value of its cell."""
     pixels = np.empty((len(cells), height, width), cells.dtype)  # numpy asks for huge pages

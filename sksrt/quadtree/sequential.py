@@ -8,28 +8,42 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import expit, logit
+from scipy.special import expit, gammaln, logit
 
 from .._jit import kernel
+from ..lanes.simd import LANES, add_product, empty_lanes, lane_sum, load, splat, store
 from .model import Model
-from .neighbors import read_tap
+from .neighbors import REACH, read_tap
 from .normal_gamma import noise_factor
-from .student import density, interval_probability, tail_table
 
-_PIXELS_AT_ONCE = 2**17  # between returns to Python, where Ctrl-C is heard
-# The chance of a level drawn evenly instead, as a range coder's finite precision requires. It
-# bounds what a surprise can cost.
-_ESCAPE = 2.0**-16
 _TINY = 1e-300
+_DOF, _SQUARES, _PEAK = range(3)  # twice the shape, twice the rate, and Γ((dof+1)/2) / Γ(dof/2)
 
 
-class Mixture(NamedTuple):
-    """A mixture of Student's t distributions, with one for each block on a pixel's path."""
+class Mixtures(NamedTuple):
+    """For each of some pixels, a Student's t distribution for each block on its path, upwards."""
 
     weights: np.ndarray
     locations: np.ndarray
     scales: np.ndarray
     dofs: np.ndarray
+
+
+class _Layout(NamedTuple):
+    """Where each level's blocks are."""
+
+    shifts: np.ndarray  # the logarithm of their side
+    columns: np.ndarray
+    first_nodes: np.ndarray
+    first_slots: np.ndarray
+
+
+class _Blocks(NamedTuple):
+    """The posteriors of one row of blocks at each level, and in a last slot the prior."""
+
+    matrices: np.ndarray  # in lanes: each slot's rows of precision⁻¹, then its mean
+    noises: np.ndarray
+    log_odds: np.ndarray  # of a split, for every node
 
 
 class SequentialPass:
@@ -41,43 +55,37 @@ class SequentialPass:
         The prior.
     shape : tuple of int
         The image's (height, width, channels).
-    top_level : int, optional
-        The highest grey level. If given, predictions are probabilities of the whole numbers from
-        0 to this, with the tails given to the two ends. Otherwise they are densities.
+    n_levels : int, optional
+        The height of the trees. By default one tree covers the image.
     """
 
-    def __init__(self, model: Model, shape: tuple[int, ...], top_level: int | None = None) -> None:
-        self.model, self.forest = model, model.forest(1, *shape[:2])
+    def __init__(self, model: Model, shape: tuple[int, ...], n_levels: int | None = None) -> None:
+        self.model, self.forest = model, model.forest(1, shape[0], shape[1], n_levels)
+        self.log_evidence = 0.0
         self._pixels, self._position = np.zeros((1, *shape)), 0
         self._log_odds = logit(model.split_probs)[self.forest.levels]
         columns = np.array([shape[2] for shape in self.forest.shapes])
         shifts = np.arange(len(columns)) + model.cell_size.bit_length() - 1
-        slots = np.cumsum(columns) - columns
-        self._layout = np.column_stack([shifts, columns, self.forest.starts[:-1], slots])
-        self._table = np.empty((0, 0)) if top_level is None else tail_table()
-        self._ends = 0.5 - model.offset, (top_level or 0) - 0.5 - model.offset
-        self._escape = (0.0, 0.0) if top_level is None else (_ESCAPE, _ESCAPE / (top_level + 1))
+        self._layout = _Layout(shifts, columns, self.forest.starts, np.cumsum(columns) - columns)
         self._begin_channel(0)
 
-    def predict(self) -> Mixture:
-        """Return the distribution of the next value, before any rounding to grey levels."""
-        nodes, locations, scales, dofs = self._run(0)[1]
-        splits = expit(self._log_odds[nodes.astype(int)])
-        reach = np.append(np.cumprod(splits[:0:-1])[::-1], 1)
-        return Mixture(reach * (1 - splits), locations + self.model.offset, scales, dofs)
+    def predict(self) -> Mixtures:
+        """Return the distribution of the next value."""
+        return self._run(0)
 
-    def observe(self, values: np.ndarray) -> float:
-        """Read the next values, and return their log probability given those before."""
-        total, (_, height, width, n_channels) = 0.0, self._pixels.shape
-        while len(values):
-            count = min(len(values), height * width - self._position, _PIXELS_AT_ONCE)
-            plane = self._pixels.reshape(-1, n_channels)[:, self._prior.channel]
-            plane[self._position : self._position + count] = self.model.centre(values[:count])
-            total += self._run(count)[0]
-            values, self._position = values[count:], self._position + count
-            if self._position == height * width and self._prior.channel + 1 < n_channels:
-                self._begin_channel(self._prior.channel + 1)
-        return total
+    def observe(self, values: np.ndarray) -> Mixtures:
+        """Read the next values of one channel, and return what was predicted for each.
+
+        A NaN teaches nothing, and later pixels read its prediction in its place.
+        """
+        n_channels = self._pixels.shape[3]
+        plane = self._pixels.reshape(-1, n_channels)[:, self._prior.channel]
+        plane[self._position : self._position + len(values)] = self.model.centre(values)
+        mixtures = self._run(len(values))
+        self._position += len(values)
+        if self._position == len(plane) and self._prior.channel + 1 < n_channels:
+            self._begin_channel(self._prior.channel + 1)
+        return mixtures
 
     def split_probs(self) -> np.ndarray:
         """Return each node's probability of a split, given the values so far."""
@@ -86,101 +94,122 @@ class SequentialPass:
     def _begin_channel(self, channel: int) -> None:
         """Start new regressions. The posterior over trees carries on."""
         prior = self._prior = self.model.priors[channel]
-        size = len(prior.mean)
-        # A block's state: rows of precision⁻¹, the mean, then twice the shape and the rate.
-        self._fresh = np.zeros((size + 2, -(-size // 8) * 8))
-        self._fresh[:size, :size], self._fresh[size, :size] = (
-            np.linalg.inv(prior.precision),
-            prior.mean,
-        )
-        self._fresh[-1, :2] = 2 * prior.shape, 2 * prior.rate
-        self._blocks = np.empty((self._layout[:, 1].sum(), *self._fresh.shape))
-        self._position = 0
+        size, n_slots = len(prior.mean), self._layout.columns.sum() + 1
+        matrices = empty_lanes(n_slots * (size + 1) * -(-size // LANES))
+        fresh = matrices.reshape(n_slots, size + 1, -1)[-1]
+        fresh[:] = 0
+        fresh[:, :size] = np.vstack([np.linalg.inv(prior.precision), prior.mean])
+        peak = np.exp(gammaln(prior.shape + 0.5) - gammaln(prior.shape))
+        noises = np.tile([2.0 * prior.shape, 2 * prior.rate, peak], (n_slots, 1))
+        self._blocks, self._position = _Blocks(matrices, noises, self._log_odds), 0
 
-    def _run(self, count: int) -> tuple[float, np.ndarray]:
-        regression = self._prior.taps, self._prior.pairs, self._prior.gains
-        state = self._layout, self._fresh, self._blocks, self._log_odds
+    def _run(self, count: int) -> Mixtures:
+        prior, found = self._prior, Mixtures(*np.empty((4, max(count, 1), self.forest.n_levels)))
         span = self._position, self._position + count
-        return _advance(
-            self._pixels, *regression, *state, self._table, self._ends, self._escape, span
+        self.log_evidence += _advance(
+            self._pixels,
+            prior.taps,
+            prior.pairs,
+            prior.gains,
+            self._layout,
+            self._blocks,
+            span,
+            found,
         )
+        return found._replace(locations=found.locations + self.model.offset)
 
 
-@kernel(fastmath={"contract", "reassoc"})
+@kernel(fastmath={"contract"})
 def _advance(
     pixels: np.ndarray,
     taps: np.ndarray,
     pairs: np.ndarray,
     gains: np.ndarray,
-    layout: np.ndarray,
-    fresh: np.ndarray,
-    blocks: np.ndarray,
-    log_odds: np.ndarray,
-    table: np.ndarray,
-    ends: tuple[float, float],
-    escape: tuple[float, float],
+    layout: _Layout,
+    blocks: _Blocks,
     span: tuple[int, int],
-) -> tuple[float, np.ndarray]:
-    """Observe a span of pixels, or only predict its first if it is empty.
-
-    Returns their log probability, and the nodes, locations, scales and degrees of freedom on the
-    last pixel's path.
-    """
-    size, n_levels, padded = len(taps) - 1, len(layout), fresh.shape[1]
-    design, path = np.zeros(padded), np.empty((4, n_levels))
-    gain, total = np.zeros(padded), 0.0
-    for position in range(span[0], max(span[1], span[0] + 1)):
-        y, x = divmod(position, pixels.shape[2])
-        for tap in range(size):
-            design[tap] = read_tap(pixels, 0, y, x, taps, tap)
-        value, factor = pixels[0, y, x, taps[size, 0]], noise_factor(design, pairs, gains)
-        mixed = 0.0
-        for level in range(n_levels):
-            shift = layout[level, 0]
-            node = layout[level, 2] + (y >> shift) * layout[level, 1] + (x >> shift)
-            slot = layout[level, 3] + (x >> shift)
+    found: Mixtures,
+) -> float:
+    """Return the log density of a span of pixels, or only predict its first if it is empty."""
+    (shifts, columns, first_nodes, first_slots), (matrices, noises, log_odds) = layout, blocks
+    weights, locations, scales, dofs = found
+    size, n_levels, width = len(taps) - 1, len(shifts), pixels.shape[2]
+    n_vectors, channel, total = -(-size // LANES), taps[size, 0], 0.0
+    stride = (size + 1) * n_vectors
+    design_lanes, pull_lanes = np.zeros((n_vectors, LANES)), np.zeros((n_levels * n_vectors, LANES))
+    design, pulls = design_lanes.reshape(-1), pull_lanes.reshape(-1)
+    spreads, splits, stops = np.empty(n_levels), np.empty(n_levels), np.empty(n_levels)
+    for index in range(len(weights)):
+        y, x = divmod(span[0] + index, width)
+        if y >= REACH and REACH <= x < width - REACH:
+            for tap in range(size - 1):
+                design[tap] = pixels[0, y + taps[tap, 1], x + taps[tap, 2], taps[tap, 0]]
+        else:
+            for tap in range(size):
+                design[tap] = read_tap(pixels, 0, y, x, taps, tap)
+        design[size - 1] = 1.0
+        factor, reach, mean = noise_factor(design, pairs, gains), 1.0, 0.0
+        for level in range(n_levels - 1, -1, -1):
+            shift = shifts[level]
+            slot = first_slots[level] + (x >> shift)
             if (y | x) & ((1 << shift) - 1) == 0:
-                for i in range(size + 2):
-                    for j in range(padded):
-                        blocks[slot, i, j] = fresh[i, j]
-            spread, location = factor, 0.0
-            for i in range(size):
-                product = 0.0
-                for j in range(padded):
-                    product += blocks[slot, i, j] * design[j]
-                gain[i] = product
-                spread += product * design[i]
-                location += blocks[slot, size, i] * design[i]
-            spread = max(spread, factor)  # only rounding can lower it
-            dof, squares = blocks[slot, size + 1, 0], blocks[slot, size + 1, 1]
-            scale = math.sqrt(squares / dof * spread)
-            path[0, level], path[1, level] = node, location
-            path[2, level], path[3, level] = scale, dof
-            if position == span[1]:
-                continue
+                for row in range(stride):
+                    store(
+                        matrices, slot * stride + row, load(matrices, len(matrices) - stride + row)
+                    )
+                for entry in range(3):
+                    noises[slot, entry] = noises[-1, entry]
+            doubt = centre = splat(0.0)
+            for part in range(n_vectors):
+                pull, first = splat(0.0), slot * stride + part
+                for i in range(size):
+                    pull = add_product(
+                        None, pull, load(matrices, first + i * n_vectors), load(design, i)
+                    )
+                store(pull_lanes, level * n_vectors + part, pull)
+                doubt += pull * load(design_lanes, part)
+                centre += load(matrices, first + size * n_vectors) * load(design_lanes, part)
+            spreads[level] = factor + max(lane_sum(doubt), 0.0)  # only rounding makes it negative
+            odds = log_odds[first_nodes[level] + (y >> shift) * columns[level] + (x >> shift)]
+            ratio = math.exp(-min(abs(odds), 700.0)) if abs(odds) < np.inf else 0.0
+            splits[level] = (1.0 if odds > 0 else ratio) / (1 + ratio)
+            stops[level] = (ratio if odds > 0 else 1.0) / (1 + ratio)
+            weights[index, level], locations[index, level] = reach * stops[level], lane_sum(centre)
+            dofs[index, level] = noises[slot, _DOF]
+            scales[index, level] = math.sqrt(
+                noises[slot, _SQUARES] / noises[slot, _DOF] * spreads[level]
+            )
+            mean += weights[index, level] * locations[index, level]
+            reach = reach * splits[level] if reach * splits[level] > 1e-150 else 0.0
+        value, mixed = pixels[0, y, x, channel], 0.0
+        if span[0] == span[1]:
+            break
+        if np.isnan(value):
+            pixels[0, y, x, channel] = mean
+            continue
 
-            error, inverse = value - location, 1 / spread
-            for i in range(size + 1):
-                step = (gain[i] if i < size else -error) * inverse
-                for j in range(padded):
-                    blocks[slot, i, j] -= step * gain[j]
-            blocks[slot, size + 1, 0] = dof + 1
-            blocks[slot, size + 1, 1] = squares + error * error * inverse
-
-            if len(table):
-                low = -np.inf if value < ends[0] else (error - 0.5) / scale
-                high = np.inf if value > ends[1] else (error + 0.5) / scale
-                own = max(interval_probability(table, dof, low, high), _TINY)
-            else:
-                own = max(density(dof, error / scale) / scale, _TINY)
-            if level == 0:
-                mixed = own
-            else:
-                odds = log_odds[node]
-                log_odds[node] = odds + math.log(mixed / own)
-                ratio = math.exp(-min(abs(odds), 700.0))
-                likelier, other = (mixed, own) if odds > 0 else (own, mixed)
-                mixed = (likelier + ratio * other) / (1 + ratio)
-        if position < span[1]:
-            total += math.log((1 - escape[0]) * mixed + escape[1])
-    return total, path
+        for level in range(n_levels):
+            shift = shifts[level]
+            slot = first_slots[level] + (x >> shift)
+            error, inverse = value - locations[index, level], 1 / spreads[level]
+            for part in range(n_vectors):
+                step, first = (
+                    load(pull_lanes, level * n_vectors + part) * -inverse,
+                    slot * stride + part,
+                )
+                for i in range(size):
+                    row, pull = first + i * n_vectors, load(pulls, level * n_vectors * LANES + i)
+                    store(matrices, row, add_product(None, load(matrices, row), step, pull))
+                row = first + size * n_vectors
+                store(matrices, row, load(matrices, row) - step * error)
+            dof, squares, peak = noises[slot, _DOF], noises[slot, _SQUARES], noises[slot, _PEAK]
+            noises[slot, _DOF], noises[slot, _PEAK] = dof + 1, dof / 2 / peak
+            noises[slot, _SQUARES] = squares + error * error * inverse
+            tail = math.exp(-(dof + 1) / 2 * math.log(noises[slot, _SQUARES] / squares))
+            own = max(peak * tail * math.sqrt(inverse / (math.pi * squares)), _TINY)
+            if level:
+                node = first_nodes[level] + (y >> shift) * columns[level] + (x >> shift)
+                log_odds[node] += math.log(mixed / own)
+            mixed = splits[level] * mixed + stops[level] * own
+        total += math.log(mixed)
+    return total

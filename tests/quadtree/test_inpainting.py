@@ -21,6 +21,7 @@ def test_beats_biharmonic_and_keeps_known_pixels(segmenter, photograph, loss):
     assert_array_equal(filled[~lost], photograph[~lost])
     assert error(filled, photograph) < error(inpaint_biharmonic(1.0 * photograph, lost), photograph)
     assert_array_equal(segmenter.inpaint(np.ma.masked_array(photograph, lost)), filled)
+    assert_array_equal(segmenter.inpaint(np.where(lost, 7, photograph), 255 * lost), filled)
 
 
 def test_reaches_the_conditional_mean_of_a_known_process():
@@ -54,3 +55,23 @@ def test_nothing_or_everything_missing(segmenter, photograph):
     assert_array_equal(segmenter.inpaint(photograph), photograph)
     with pytest.raises(ValueError, match="Every pixel is NaN"):
         segmenter.inpaint(np.full((9, 9), np.nan))
+
+
+def test_a_pattern_wider_than_the_neighbourhood_is_continued(segmenter):
+    tile = np.random.default_rng(0).integers(60, 200, (7, 7))
+    image, lost = np.tile(tile, (10, 10)), np.zeros((70, 70), bool)
+    lost[30:36, 30:36] = True
+    assert error(segmenter.inpaint(image, lost)[lost], image[lost]) < 0.4 * tile.var()
+
+
+def test_wild_values_stay_and_do_not_bleed(segmenter, photograph):
+    lost, hot = np.zeros(photograph.shape, bool), photograph.astype(np.uint16)
+    lost[40:44, 60:64], hot[39, 61] = True, 65535
+    filled = segmenter.inpaint(hot, lost)
+    assert filled[39, 61] == 65535
+    assert error(filled[lost], segmenter.inpaint(photograph, lost)[lost]) < 10**2
+
+
+def test_a_mask_of_another_shape_is_refused(segmenter, photograph):
+    with pytest.raises(ValueError, match="mask has shape"):
+        segmenter.inpaint(photograph, photograph.T > 9)

@@ -18,7 +18,9 @@ from .reference import all_trees, block_evidences, regressors
 def read_in_sequence(segmenter, image):
     image = image.reshape(*image.shape[:2], -1)
     sequence = SequentialPass(segmenter._model, image.shape)
-    return sequence, sequence.observe(np.moveaxis(image, 2, 0).ravel())
+    for plane in np.moveaxis(image, 2, 0):
+        sequence.observe(plane.ravel())
+    return sequence, sequence.log_evidence
 
 
 @pytest.mark.parametrize(
@@ -105,8 +107,8 @@ def test_predictive_mixtures_multiply_to_the_evidence():
     segmenter = QuadtreeARSegmenter(4, min_block_size=2).fit([image])
     sequence, total = SequentialPass(segmenter._model, image.shape), 0
     for value in np.moveaxis(image, 2, 0).reshape(-1, 1):
-        weights, locations, scales, dofs = sequence.predict()
-        total += np.log(weights @ student.pdf(value, dofs, locations, scales))
+        (weights,), locations, scales, dofs = sequence.predict()
+        total += np.log(weights @ student.pdf(value, dofs, locations, scales)[0])
         sequence.observe(value)
     assert_allclose(total, segmenter.score([image]))
 

@@ -3,8 +3,9 @@
 import numpy as np
 from scipy.ndimage import gaussian_filter
 
+from ..forest import sum_squares
 from ..normal_gamma import unpack
-from .layers import Cells, sum_squares
+from .layers import Cells
 from .mixture import Appraisal, Textures
 
 _POOL = 2  # cells along the side of a point

@@ -10,6 +10,7 @@ import numpy as np
 from scipy.ndimage import gaussian_filter
 
 from ..choices import Fixed
+from ..forest import sum_squares
 from ..leaf_em import Grain, starting_prior
 from ..model import Model
 from ..neighbors import design_of, taps_of
@@ -145,14 +146,3 @@ def _views(model: Model, tile: Tile, blend: np.ndarray) -> dict[int, np.ndarray]
         means = np.divide(total, count, np.full(count.shape, np.nan), where=sums[1] > 0)
         views[scale] = means[..., None]
     return views
-
-
-def sum_squares(planes: np.ndarray, side: int) -> np.ndarray:
-    """Sum the squares of some side that cover the last two axes."""
-    for _ in range(2):
-        sums = planes[..., ::side, :].astype(float, order="K")
-        for start in range(1, side):
-            lines = planes[..., start::side, :]
-            sums[..., : lines.shape[-2], :] += lines
-        planes = sums.swapaxes(-1, -2)
-    return np.ascontiguousarray(planes)

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from ..._images import Images
-from ..forest import bands, cells_along
-from .layers import CELL, sum_squares
+from ..forest import bands, cells_along, sum_squares
+from .layers import CELL
 
 NONE = -1
 

@@ -1,0 +1,1 @@
+"""A lossless code for images of whole numbers."""

@@ -1,0 +1,1 @@
+"""Unknown pixels filled in from the known ones on every side."""
