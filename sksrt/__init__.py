@@ -7,12 +7,14 @@ from ._detector import SRTOutlierDetector
 from ._segmenter import QuadtreeARSegmenter
 from ._state import restore, saved_as
 from .grammar import Grammar
+from .grammar.location import Figures
 from .quadtree import Quadtree
 from .structure import Counts, ParseTree
 
 __version__ = "0.1.0"
 __all__ = [
     "Counts",
+    "Figures",
     "Grammar",
     "ParseTree",
     "Quadtree",

@@ -1,37 +1,58 @@
 """The classifier."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import softmax
+from scipy.special import log_softmax
 from sklearn.base import ClassifierMixin
 from sklearn.utils import check_array, check_consistent_length, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_is_fitted
 
-from ._base import Advance, BaseSRT
-from ._images import as_weights
+from ._base import MOST_PIXELS, Advance, BaseSRT, Fits
+from ._images import (
+    Images,
+    as_image,
+    as_weights,
+    check_channels,
+    validate_images,
+    validate_mixed_images,
+)
 from ._parallel import Abandonment
+from ._parameters import seed_from
 from ._progress import fit_progress, with_callbacks
 from ._state import all_or_nothing, saved_as
-from .emissions import KINDS, Alphabet, Survey
-from .emissions.survey import informative_channels
+from ._units import check_units, guarded_range
+from .emissions import KINDS
 from .grammar import Grammar
+from .grammar.explanation import explain_all
+from .grammar.familiarity import Assessment, Plausibility, assess
 from .grammar.inference import parse_all
+from .grammar.location import Figures, Verdicts, locate_figures
 from .growth.base import Budget, Strategy
-from .growth.held_out import held_out_temperature
-from .learning.em import EM, Fit
-from .learning.sample import Rows, Sample
+from .growth.choice import ClassChooser
+from .learning.calibration import scarcity
+from .learning.classes import Labelled, with_regions_lent
+from .learning.em import EM
+from .learning.reservoir import Reservoir
+from .learning.sample import Sample
+from .learning.training_set import TrainingSet, weight_unit
 from .structure import ParseTree
+
+MOST_PAGE_PIXELS = 4096 * 4096
+_LEAST_LOG_PROBABILITY = -1e30  # stands for an impossible class, so that scores stay finite
 
 
 @saved_as("SRTClassifier")
 class SRTClassifier(ClassifierMixin, BaseSRT):
     """A classifier of small images: one spatial random tree grammar a class, fitted by EM.
 
-    ``X`` is an array of shape (n_images, height, width[, channels]), a list of images, or flat
-    rows. A NaN or masked pixel is unobserved, and its terminal is summed out.
+    ``X`` is an array of shape (n_images, height, width[, channels]), a list of images of any
+    sizes, or flat rows.
+    A NaN or masked pixel is unobserved, and its terminal is summed out.
 
     Parameters
     ----------
@@ -42,12 +63,13 @@ class SRTClassifier(ClassifierMixin, BaseSRT):
         (height, width[, channels]) of flat rows. Without it a row is a square if it can be, and
         otherwise one line of up to 64 pixels.
     init : {"prototypes", "random"}, Strategy or Grammar, default="prototypes"
-        How grammars are grown: a strategy from :mod:`sksrt.growth`, "prototypes" to have one
-        chosen, or "random" for ``Dense()``. From a given grammar, every class keeps its terminals
-        and its fixed productions.
-    emission : {"auto", "edges", "categorical", "grey", "gaussian"}, default="auto"
-        The terminals: edge directions, the symbols seen in training, whole grey levels, or real
-        values. "auto" takes edges for pictures, unless each class is one figure under noise.
+        How grammars are grown. "prototypes" weighs several strategies by the evidence of held-out
+        training images. A strategy from :mod:`sksrt.growth` is used as it is, and "random" is
+        ``Dense()``. From a given grammar, every class keeps its terminals and fixed productions.
+    emission : str or tuple of str, default="auto"
+        The terminals: "learned", "reflectance", "surface", "tones", "contrast", "edges",
+        "categorical", "grey" or "gaussian"; see :doc:`grammars`. "auto" chooses by held-out
+        images. For a ``Blend``, a tuple names each strategy's.
     priors : array-like of shape (n_classes,), optional
         The classes' probabilities. By default they are equal: maximum likelihood.
     objective : {"normalized", "paper"}, default="normalized"
@@ -60,7 +82,8 @@ class SRTClassifier(ClassifierMixin, BaseSRT):
     n_init : int, default=1
         The number of starts for each class, of which the likeliest is kept.
     warm_start : bool, default=False
-        Whether ``fit`` goes on from the grammars fitted before.
+        Whether ``fit`` goes on from the grammars fitted before. It starts afresh if a parameter
+        that decides growth has changed.
     n_jobs : int, optional
         The number of joblib workers. Results do not depend on it.
     random_state : int or numpy.random.RandomState, optional
@@ -76,7 +99,7 @@ class SRTClassifier(ClassifierMixin, BaseSRT):
         One for each class; None for a class that has had no image with any weight.
     init_ : Strategy or Grammar
         How the grammars were grown, with every "auto" resolved.
-    emission_ : str
+    emission_ : str or tuple of str
         The terminals. With ``init_``, it can be passed back to get the same model.
     class_prior_ : ndarray of shape (n_classes,)
         The classes' probabilities.
@@ -88,10 +111,10 @@ class SRTClassifier(ClassifierMixin, BaseSRT):
         The most EM steps that any class took.
     converged_ : bool
         Whether EM converged for every class.
-    image_shape_ : tuple of int
-        The shape of one image.
-    n_features_in_ : int
-        The number of values in one image.
+    image_shape_ : tuple of int or None
+        The shape of one image; None after images of mixed sizes.
+    n_features_in_ : int or None
+        The number of values in one image; None after images of mixed sizes.
     feature_names_in_ : ndarray of str
         The column names, if ``X`` was a data frame.
 
@@ -106,6 +129,7 @@ class SRTClassifier(ClassifierMixin, BaseSRT):
     """
 
     _emissions = tuple(KINDS)
+    _class_sizes: np.ndarray  # how many distinct images each class has had
 
     def __init__(
         self,
@@ -113,7 +137,7 @@ class SRTClassifier(ClassifierMixin, BaseSRT):
         *,
         image_shape: tuple[int, ...] | None = None,
         init: str | Strategy | Grammar = "prototypes",
-        emission: str = "auto",
+        emission: Any = "auto",
         priors: ArrayLike | None = None,
         objective: str = "normalized",
         max_iter: int = 100,
@@ -160,11 +184,14 @@ class SRTClassifier(ClassifierMixin, BaseSRT):
         -------
         self
         """
-        resume = self.warm_start and self.__sklearn_is_fitted__()
-        samples = self._read_samples(X, y, sample_weight, None, resume)
-        with fit_progress(self, X, y, "class", len(samples)) as finish_step:
-            for _ in self._learn(samples, resume, EM.converge):
-                finish_step()
+        resume = self._starts_warm()
+        batch = self._read_batch(X, y, sample_weight, None, resume)
+        self._reservoir: Reservoir | None = None
+        with fit_progress(
+            self, X, y, "class", len(np.unique(batch.codes[batch.weights > 0]))
+        ) as step:
+            for _ in self._learn(batch, resume, EM.converge):
+                step()
         self._warn_at_cap()
         return self
 
@@ -178,8 +205,8 @@ class SRTClassifier(ClassifierMixin, BaseSRT):
     ) -> "SRTClassifier":
         """Learn from one more batch, by a step of stepwise EM for each class in it.
 
-        The first batch decides the terminals and the temperature, and the first images of a class
-        decide its grammar's structure. Make that batch as large and as varied as memory allows.
+        While the stream is young, a bounded sample of it is kept. Each time that has grown much,
+        the choice is made and the grammars are grown again, so nothing hinges on the first batch.
 
         Parameters
         ----------
@@ -196,19 +223,20 @@ class SRTClassifier(ClassifierMixin, BaseSRT):
         -------
         self
         """
-        resume = self.__sklearn_is_fitted__()
+        resume = self._goes_on()
         if classes is None and not resume:
             raise ValueError("classes must be passed on the first call to partial_fit.")
-        samples = self._read_samples(X, y, sample_weight, classes, resume)
-        list(self._learn(samples, resume, EM.absorb))
+        batch = self._read_batch(X, y, sample_weight, classes, resume)
+        if not resume and not isinstance(self.init, Grammar):
+            self._reservoir = Reservoir.empty(len(self.classes_), batch.images[0].size)
+        if (reservoir := getattr(self, "_reservoir", None)) is not None:
+            chooses = reservoir.calls_for_a_choice(batch)
+            after = reservoir.after(batch, chooses)
+            self._reservoir = None if after.is_settled else after
+            if chooses:
+                batch, resume = reservoir.joined(batch), False
+        list(self._learn(batch, resume, EM.absorb))
         return self
-
-    def _channels_to_keep(self, images: np.ndarray) -> tuple[int, int]:
-        is_given = isinstance(self.init, Grammar)
-        return super()._channels_to_keep(images) if is_given else informative_channels(images)
-
-    def _usual_terminals(self, strategy: Strategy, survey: Survey) -> type[Alphabet]:
-        return strategy.usual_terminals(survey)
 
     @staticmethod
     def _budget(n_images: float, n_cells: int) -> Budget:
@@ -216,25 +244,78 @@ class SRTClassifier(ClassifierMixin, BaseSRT):
         n_examples = np.clip(330 * n_images**0.45, min(14_400 / np.sqrt(n_cells), 1800), 5500)
         return Budget(n_examples, n_states=n_examples / 24)
 
-    def _learn(self, samples: dict[int, Sample], resume: bool, advance: Advance) -> Iterator[Fit]:
+    def _learn(self, batch: Labelled, resume: bool, advance: Advance) -> Iterator[Fits]:
         """Fit the classes, and yield as each is done."""
-        self.class_prior_ = self._read_priors()
+        self.class_prior_, seed = self._read_priors(), seed_from(self.random_state)
         if not resume:
-            training = self._start_afresh(list(samples.values()), len(self.classes_))
-            self.temperature_ = held_out_temperature(self._grower, training, self.n_jobs)
+            self._intake = None if isinstance(self.init, Grammar) else batch.fit_intake(seed)
+        samples = batch.samples(self._intake)
+        if not resume:
+            samples = with_regions_lent(samples, seed) if self._intake else samples
+            self._weight_unit = weight_unit(samples.values())
+        samples = {k: Sample(s.images, s.weights / self._weight_unit) for k, s in samples.items()}
+        if not resume:
+            training = TrainingSet(list(samples.values()), seed)
+            self._choose(training, batch.images)
+        seen = np.array([len(samples.get(k, ())) for k in range(len(self.classes_))])
+        is_stream = resume and advance is EM.absorb
+        self._class_sizes = seen + self._class_sizes if is_stream else seen
         with Abandonment() as is_abandoned:  # Ctrl-C reaches only this thread
-            yield from self._fit_groups(samples, advance, is_abandoned)
-        self.grammars_ = [fit and fit.grammar for fit in self._fits]
-        self.lower_bounds_ = [np.array(fit.lower_bounds if fit else ()) for fit in self._fits]
-        self.n_iter_ = max(map(len, self.lower_bounds_))
-        self.converged_ = all(fit.converged for fit in self._fits if fit)
+            yield from self._fit_groups(samples, seed, advance, is_abandoned)
+        self._publish()
+        if not resume:
+            self._plausibility = Plausibility()
+            if self._intake:
+                # These images have been through the intake already.
+                grammars = [replace(self.grammars_[k], intake=None) for k in samples]
+                probe, rng = training.survey.probe, training.rng("plausibility")
+                self._plausibility = Plausibility.of(grammars, probe, rng, self.n_jobs)
 
-    def _read_samples(
+    def _choose(self, training: TrainingSet, images: Images) -> None:
+        chooser = ClassChooser(training, self._size, self.n_jobs, bool(self.verbose))
+        choice = chooser.choose(self.init, self.emission)
+        self._start_with(choice.growers, len(self.classes_))
+        self._weights, self._size_effect = choice.weights, choice.size_effect
+        self.init_, self.emission_, self.temperature_ = (
+            choice.init,
+            choice.emission,
+            choice.temperature,
+        )
+        alphabets = [grower.alphabet for grower in choice.growers]
+        self._value_range = 0.0, 0.0  # which refuses nothing
+        if self._intake and any(alphabet.uses_brightness for alphabet in alphabets):
+            self._value_range = guarded_range(self._intake.kept_channels(images))
+        self._page_intake = self._intake and self._intake.for_crops()
+        if self._intake and all(alphabet.is_density for alphabet in alphabets):
+            self._intake = self._intake.for_densities()
+
+    def _publish(self) -> None:
+        scarcities = scarcity(self._class_sizes)
+        handicaps = self._size_effect * (scarcities[self._class_sizes > 0].max() - scarcities)
+        self.grammars_: list[Any] = [None] * len(self._fits)
+        self.lower_bounds_ = [np.empty(0)] * len(self._fits)
+        for k, fits in enumerate(self._fits):
+            if fits:
+                own, *others = (
+                    replace(f.grammar, weight=w) for f, w in zip(fits, self._weights, strict=True)
+                )
+                if self._intake:
+                    own = replace(
+                        own, intake=self._intake, others=tuple(others), handicap=handicaps[k]
+                    )
+                self.grammars_[k], self.lower_bounds_[k] = own, _summed_bounds(fits, self._weights)
+        self.n_iter_ = max(map(len, self.lower_bounds_))
+        self.converged_ = all(fit.converged for fits in self._fits for fit in fits)
+
+    def _read_batch(
         self, X: ArrayLike, y: ArrayLike, sample_weight: Any, classes: Any, resume: bool
-    ) -> dict[int, Sample]:
-        """Return the images of each class that has any, by the class's position."""
+    ) -> Labelled:
         self._check_parameters()
-        images = self._read_training_images(X, resume)
+        if resume:
+            images = self._read_images(X)
+        else:
+            read = validate_images if isinstance(self.init, Grammar) else validate_mixed_images
+            images = read(self, X, reset=True, most_pixels=MOST_PIXELS)
         labels = _read_labels(y, images)
         if not resume:
             self.classes_ = np.unique(labels if classes is None else classes)
@@ -242,12 +323,18 @@ class SRTClassifier(ClassifierMixin, BaseSRT):
             raise ValueError(f"classes={classes} differs from the earlier {self.classes_}.")
         if len(unknown := np.setdiff1d(labels, self.classes_)):
             raise ValueError(f"The labels {unknown} are not among the classes {self.classes_}.")
-        weights, codes = (
-            as_weights(sample_weight, len(images)),
-            np.searchsorted(self.classes_, labels),
+        codes = np.searchsorted(self.classes_, labels)
+        return Labelled(images, codes, as_weights(sample_weight, len(images)))
+
+    def _read_images(self, X: Any) -> Images:
+        check_is_fitted(self)
+        if (intake := self._intake) is None:
+            return validate_images(self, X, reset=False)
+        images = validate_mixed_images(
+            self, X, reset=False, n_channels=intake.n_channels, most_pixels=MOST_PIXELS
         )
-        rows = {k: np.flatnonzero(codes == k) for k in np.unique(codes[weights > 0]).tolist()}
-        return {k: Sample.distinct(Rows(images, own), weights[own]) for k, own in rows.items()}
+        check_units(intake.kept_channels(images), *self._value_range)
+        return images
 
     def _read_priors(self) -> np.ndarray:
         n_classes = len(self.classes_)
@@ -262,18 +349,26 @@ class SRTClassifier(ClassifierMixin, BaseSRT):
             )
         return priors
 
-    def _joint_scores(self, images: np.ndarray) -> np.ndarray:
-        known = [k for k, grammar in enumerate(self.grammars_) if grammar]
-        scores = np.full((len(images), len(self.classes_)), -np.inf)
-        scores[:, known] = self._scores([self._fits[k].grammar for k in known], images)
+    @property
+    def _known(self) -> list[int]:
+        """The positions of the classes that have a grammar."""
+        return [k for k, grammar in enumerate(self.grammars_) if grammar]
+
+    def _assess(self, X: ArrayLike) -> Assessment:
+        images, progress = self._read_images(X), "Scoring" if self.verbose else None
+        return assess([self.grammars_[k] for k in self._known], images, self.n_jobs, progress)
+
+    def _log_posteriors(self, found: Assessment) -> np.ndarray:
+        scores = np.full((len(found.scores), len(self.classes_)), -np.inf)
+        scores[:, self._known] = found.scores * self._plausibility.of_images(found)[:, None]
         with np.errstate(divide="ignore"):
             scores = scores / self.temperature_ + np.log(self.class_prior_)
         if len(impossible := np.flatnonzero(np.isneginf(scores.max(1)))):
             raise ValueError(f"No class's grammar can produce the images {impossible[:10]}.")
-        return scores
+        return np.maximum(log_softmax(scores, 1), _LEAST_LOG_PROBABILITY)
 
     def decision_function(self, X: ArrayLike) -> np.ndarray:
-        """Return each class's log likelihood over ``temperature_``, plus its log prior.
+        """Return each class's log posterior probability, or for two classes the log odds.
 
         Parameters
         ----------
@@ -283,9 +378,9 @@ class SRTClassifier(ClassifierMixin, BaseSRT):
         Returns
         -------
         ndarray of shape (n_images, n_classes), or (n_images,) for two classes
-            For two classes, the second's score less the first's.
+            Always finite. The odds are those of the second class.
         """
-        scores = self._joint_scores(self._read_images(X))
+        scores = self._log_posteriors(self._assess(X))
         return scores[:, 1] - scores[:, 0] if len(self.classes_) == 2 else scores
 
     def predict(self, X: ArrayLike) -> np.ndarray:
@@ -300,7 +395,7 @@ class SRTClassifier(ClassifierMixin, BaseSRT):
         -------
         ndarray of shape (n_images,)
         """
-        winners = self._joint_scores(self._read_images(X)).argmax(1)
+        winners = self._log_posteriors(self._assess(X)).argmax(1)
         return self.classes_[winners]
 
     def predict_proba(self, X: ArrayLike) -> np.ndarray:
@@ -315,7 +410,7 @@ class SRTClassifier(ClassifierMixin, BaseSRT):
         -------
         ndarray of shape (n_images, n_classes)
         """
-        probabilities = softmax(self._joint_scores(self._read_images(X)), 1)
+        probabilities = np.exp(self._log_posteriors(self._assess(X)))
         return np.maximum(probabilities, np.finfo(float).tiny)  # keeps a log loss finite
 
     def predict_log_proba(self, X: ArrayLike) -> np.ndarray:
@@ -332,6 +427,65 @@ class SRTClassifier(ClassifierMixin, BaseSRT):
         """
         return np.log(self.predict_proba(X))
 
+    def score_samples(self, X: ArrayLike) -> np.ndarray:
+        """Return how well each image fits any class: low for blanks, noise and unknown classes.
+
+        It is the share that the best class explains of what an average class leaves unexplained,
+        from 0 to 1. It falls below 0 for an image that is no picture of the training kind.
+
+        Parameters
+        ----------
+        X : array-like
+            The images.
+
+        Returns
+        -------
+        ndarray of shape (n_images,)
+        """
+        found = self._assess(X)
+        return found.fit + np.log(self._plausibility.of_images(found))
+
+    def locate(self, image: ArrayLike) -> Figures:
+        """Find the trained figures on a page, and read them line by line.
+
+        The page's ground must be plain, as that of the training images was. Its figures may be
+        lighter or darker, may touch, and may have any one size.
+
+        Parameters
+        ----------
+        image : array-like of shape (height, width[, channels])
+            The page, of up to 4096×4096 pixels.
+
+        Returns
+        -------
+        Figures
+            With ``boxes``, ``labels``, ``scores`` and ``lines``, in reading order.
+        """
+        check_is_fitted(self)
+        if not (intake := self._page_intake) or not intake.ground:
+            raise ValueError(
+                "locate finds figures on a plain ground, and this classifier was not grown from "
+                "such figures. Cut the image into windows, and use predict and score_samples."
+            )
+        page = as_image(image, intake.n_channels)
+        check_channels(page.shape, intake.n_channels)
+        if page.shape[0] * page.shape[1] > MOST_PAGE_PIXELS:
+            raise ValueError(
+                f"A page of shape {page.shape[:2]} is past the limit of {MOST_PAGE_PIXELS:,} "
+                "pixels. Cut it into pieces."
+            )
+        grammars = [replace(self.grammars_[k], intake=intake) for k in self._known]
+
+        def judge(pieces: np.ndarray) -> Verdicts:
+            found = assess(grammars, pieces, self.n_jobs)
+            posteriors = np.exp(self._log_posteriors(found))
+            fits = found.fit / self._plausibility.typical_fit * self._plausibility.of_images(found)
+            return Verdicts(posteriors.argmax(1), posteriors.max(1), fits)
+
+        page = intake.cleaned(page[None])[0]
+        figures = locate_figures(page, intake.ground.band, 1 / intake.ground.flattest, judge)
+        return replace(figures, labels=self.classes_[figures.labels])
+
     def parse(self, X: ArrayLike, y: ArrayLike | None = None) -> list[ParseTree]:
         """Return the likeliest tree of each image under one class's grammar.
 
@@ -347,20 +501,62 @@ class SRTClassifier(ClassifierMixin, BaseSRT):
         list of ParseTree
         """
         images = self._read_images(X)
-        labels = self.predict(X) if y is None else _read_labels(y, images)
-        grammars = dict(zip(self.classes_.tolist(), self.grammars_, strict=True))
+        codes = self._codes_of(self.predict(X) if y is None else y, images)
         trees: dict[int, ParseTree] = {}
-        for label in np.unique(labels).tolist():
-            if not (grammar := grammars.get(label)):
-                raise ValueError(f"There is no grammar for the label {label!r}.")
-            rows = np.flatnonzero(labels == label)
+        for code in np.unique(codes).tolist():
+            rows = np.flatnonzero(codes == code)
+            own = [images[row] for row in rows] if isinstance(images, list) else images[rows]
             trees.update(
-                zip(rows, parse_all(grammar, images[rows], n_jobs=self.n_jobs), strict=True)
+                zip(rows, parse_all(self.grammars_[code], own, n_jobs=self.n_jobs), strict=True)
             )
         return [trees[row] for row in range(len(images))]
 
+    def explain(self, X: ArrayLike, y: ArrayLike | None = None) -> np.ndarray | list[np.ndarray]:
+        """Return each pixel's share of the log odds of a class against its best rival.
 
-def _read_labels(y: Any, images: np.ndarray) -> np.ndarray:
+        The log odds are the class's log likelihood less the rival's, over ``temperature_``. Each
+        map sums to them exactly. A positive pixel speaks for the class.
+
+        Parameters
+        ----------
+        X : array-like
+            The images.
+        y : array-like of shape (n_images,), optional
+            The class to explain for each image. By default, the predicted one.
+
+        Returns
+        -------
+        ndarray of shape (n_images, height, width), or a list for images of mixed sizes
+        """
+        images, known = self._read_images(X), self._known
+        if len(known) < 2:
+            raise ValueError("There are no odds to explain until two classes have had images.")
+        if y is None and np.ptp(self.class_prior_):
+            y = self.predict(X)  # with equal priors it is the likeliest, which comes for nothing
+        chosen = None if y is None else np.searchsorted(known, self._codes_of(y, images))
+        maps = explain_all([self.grammars_[k] for k in known], images, chosen, self.n_jobs)
+        maps = [shares / self.temperature_ for shares in maps]
+        return maps if isinstance(images, list) else np.stack(maps)
+
+    def _codes_of(self, y: ArrayLike, images: Images) -> np.ndarray:
+        """Return the position of each label's class, which must have a grammar."""
+        codes = {label: k for k, label in enumerate(self.classes_.tolist()) if self.grammars_[k]}
+        try:
+            return np.array([codes[label] for label in _read_labels(y, images).tolist()])
+        except KeyError as label:
+            raise ValueError(f"There is no grammar for the label {label}.") from None
+
+
+def _summed_bounds(fits: Fits, weights: tuple[float, ...]) -> np.ndarray:
+    """Return the planes' weighted objective after each step. One that has converged stays put."""
+    n_steps = max(len(fit.lower_bounds) for fit in fits)
+    steps = [
+        fit.lower_bounds + fit.lower_bounds[-1:] * (n_steps - len(fit.lower_bounds)) for fit in fits
+    ]
+    return np.array(weights) @ np.array(steps)
+
+
+def _read_labels(y: Any, images: Images) -> np.ndarray:
     if y is None:
         raise ValueError("SRTClassifier requires y to be passed, but the target y is None.")
     labels = column_or_1d(check_array(y, ensure_2d=False, dtype=None, input_name="y"), warn=True)

@@ -10,17 +10,20 @@ from sklearn.base import DensityMixin
 from sklearn.utils import check_scalar
 from sklearn.utils.validation import check_is_fitted
 
-from ._base import Advance, BaseSRT
-from ._images import as_weights, shape_of
-from ._parameters import generator_from
+from ._base import MOST_PIXELS, Advance, BaseSRT
+from ._images import as_weights, shape_of, validate_images
+from ._parameters import generator_from, seed_from
 from ._progress import fit_progress, with_callbacks
 from ._state import all_or_nothing, saved_as
-from .emissions import KINDS, Alphabet, Survey
+from ._units import check_units, guarded_range
+from .emissions import KINDS
 from .grammar import Grammar
-from .grammar.inference import coherences, parse_all
-from .growth.base import Budget, Strategy, density_terminals
+from .grammar.inference import coherences, log_likelihoods, parse_all
+from .growth.base import Budget
+from .growth.choice import choose_for_density
 from .learning.em import EM, never
 from .learning.sample import Rows, Sample
+from .learning.training_set import TrainingSet, weight_unit
 from .structure import ParseTree
 
 
@@ -56,7 +59,8 @@ class SRTDensity(DensityMixin, BaseSRT):
     n_init : int, default=1
         The number of starts, of which the likeliest is kept.
     warm_start : bool, default=False
-        Whether ``fit`` goes on from the grammar fitted before.
+        Whether ``fit`` goes on from the grammar fitted before. It starts afresh if a parameter
+        that decides growth has changed.
     n_jobs : int, optional
         The number of joblib workers. Results do not depend on it.
     random_state : int or numpy.random.RandomState, optional
@@ -121,7 +125,7 @@ class SRTDensity(DensityMixin, BaseSRT):
         """
         self._check_parameters()
         with fit_progress(self, X, y, "step", self.max_iter * self.n_init) as finish_step:
-            self._learn(X, sample_weight, self.warm_start, EM.converge, finish_step)
+            self._learn(X, sample_weight, self._starts_warm(), EM.converge, finish_step)
         self._warn_at_cap()
         return self
 
@@ -148,11 +152,15 @@ class SRTDensity(DensityMixin, BaseSRT):
         self
         """
         self._check_parameters()
-        self._learn(X, sample_weight, True, EM.absorb, never)
+        self._learn(X, sample_weight, self._goes_on(), EM.absorb, never)
         return self
 
-    def _usual_terminals(self, strategy: Strategy, survey: Survey) -> type[Alphabet]:
-        return density_terminals(survey)
+    def _read_images(self, X: Any) -> np.ndarray:
+        check_is_fitted(self)
+        images = validate_images(self, X, reset=False)
+        if not isinstance(self.init, Grammar):
+            check_units(images, *self._value_range)
+        return images
 
     @staticmethod
     def _budget(n_images: float, n_cells: int) -> Budget:
@@ -166,13 +174,22 @@ class SRTDensity(DensityMixin, BaseSRT):
         advance: Advance,
         should_stop: Callable[[], bool],
     ) -> None:
-        resume = resume and self.__sklearn_is_fitted__()
-        images = self._read_training_images(X, resume)
-        weights = as_weights(sample_weight, len(images))
+        if resume:
+            images = self._read_images(X)
+        else:
+            images = validate_images(self, X, reset=True, most_pixels=MOST_PIXELS)
+        weights, seed = as_weights(sample_weight, len(images)), seed_from(self.random_state)
         sample = Sample.distinct(Rows(images, np.arange(len(images))), weights)
         if not resume:
-            self._start_afresh([sample], 1)
-        (fit,) = self._fit_groups({0: sample}, advance, should_stop)
+            self._weight_unit = weight_unit([sample])
+        sample = Sample(sample.images, sample.weights / self._weight_unit)
+        if not resume:
+            training = TrainingSet([sample], seed)
+            self._value_range = guarded_range(training.survey.probe)
+            grower = choose_for_density(self.init, self.emission, training, self._size, self.n_jobs)
+            self._start_with((grower,), n_groups=1)
+            self.init_, self.emission_ = grower.init, grower.alphabet.name
+        ((fit,),) = self._fit_groups({0: sample}, seed, advance, should_stop)
         self.grammar_: Grammar = fit.grammar
         self.lower_bounds_ = np.array(fit.lower_bounds)
         self.n_iter_, self.converged_ = len(fit.lower_bounds), fit.converged
@@ -191,7 +208,8 @@ class SRTDensity(DensityMixin, BaseSRT):
             In nats.
         """
         images = self._read_images(X)
-        return self._scores([self.grammar_], images)[:, 0]
+        progress = "Scoring" if self.verbose else None
+        return log_likelihoods([self.grammar_], images, True, self.n_jobs, progress)[:, 0]
 
     def score(self, X: ArrayLike, y: Any = None) -> float:
         """Return the mean of :meth:`score_samples`.

@@ -48,6 +48,14 @@ def as_image(image: Any, n_channels: int | None = None) -> np.ndarray:
     return _with_channels(array[None], array.shape)[0]
 
 
+def as_images(images: Any, n_channels: int | None = None) -> Images:
+    """Read a batch as :func:`as_batch` does, or a list of images of mixed sizes."""
+    items = _as_items(images, n_channels)
+    if isinstance(items, list) and len({item.shape for item in items}) > 1:
+        return [as_image(item, n_channels) for item in items]
+    return as_batch(items, n_channels)
+
+
 def shape_of(data: Any, n_channels: int | None = None) -> tuple[int, ...]:
     """Return the shape of a batch or an image in any form, as if it were one array."""
     return _as_array(data, n_channels).shape

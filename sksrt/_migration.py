@@ -5,6 +5,7 @@ Format 1 held private records as dictionaries, with their kind under ``"sksrt_re
 """
 
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -26,14 +27,37 @@ def grammar_estimator(state: State, classes: Classes) -> State:
     """Migrate an ``SRTClassifier`` or an ``SRTDensity``."""
     if "_fits" not in state:
         return state
-    state["_fits"] = [_record(fit, classes) for fit in state["_fits"]]
+    fits = [_record(fit, classes) for fit in state["_fits"]]
     if (recipe := state.pop("_recipe")) is None:
         grower = classes["given grower"](state["init"])
     else:
         grower = _grower(recipe, state["n_states"], classes)
-        for owner in grower, *(fit.grammar for fit in state["_fits"] if fit):
+        for owner in grower, *(fit.grammar for fit in fits if fit):
             _open(owner.alphabet)
-    return {**state, "_grower": grower, "init_": grower.init, "emission_": grower.alphabet.name}
+    growth_parameters = "n_states", "image_shape", "init", "emission", "n_init", "random_state"
+    state |= {
+        "_fits": [(fit,) if fit else () for fit in fits],
+        "_growers": (grower,),
+        "_grown_with": {name: state[name] for name in growth_parameters},
+        "_weight_unit": 1.0,
+        "init_": grower.init,
+        "emission_": grower.alphabet.name,
+    }
+    kept = state.pop("_channels")
+    if "classes_" not in state:
+        return state
+    height, width, n_channels = (*state["image_shape_"], 1)[:3]
+    intake = recipe and classes["intake"](n_channels, kept, (height, width), *[height / width] * 2)
+    return state | {
+        "grammars_": [each and replace(each, intake=intake) for each in state["grammars_"]],
+        "_intake": intake,
+        "_page_intake": None,
+        "_plausibility": classes["plausibility"](),
+        "_value_range": state["_value_range"] if recipe else (0.0, 0.0),
+        "_weights": (1.0,),
+        "_size_effect": 0.0,
+        "_class_sizes": np.array([fit is not None for fit in fits], int),
+    }
 
 
 def segmenter(state: State, classes: Classes) -> State:
@@ -80,7 +104,7 @@ def _grower(recipe: State, n_states: int | str, classes: Classes) -> Any:
     if recipe["method"] == "stencil":
         return classes["stencil grower"](classes["Stencil"](), alphabet, size)
     return classes["parts grower"](
-        init=classes["Parts"](distortion=recipe["distortion"]),
+        init=classes["Parts"](recipe["distortion"], position="fixed", rotation=0.0),
         alphabet=alphabet,
         grid=recipe["grid"],
         overall=recipe["overall"],

@@ -6,6 +6,7 @@ import pytest
 from PIL import Image
 from scipy.sparse import csr_array
 from skimage import data
+from sklearn.base import clone
 from sklearn.datasets import load_digits
 
 from sksrt import SRTClassifier, SRTDensity
@@ -91,7 +92,7 @@ def fitted(request):
 
 
 def scores_of(estimator, X):
-    return (getattr(estimator, "score_samples", None) or estimator.decision_function)(X)
+    return (getattr(estimator, "decision_function", None) or estimator.score_samples)(X)
 
 
 def test_masked_pixels_are_unobserved(fitted):
@@ -114,15 +115,10 @@ def test_an_image_of_nothing_but_nan_has_probability_one(fitted):
 @pytest.mark.parametrize(
     ("X", "message"),
     [
-        (IMAGES[:5] / 255, "same scale"),
-        (IMAGES[:1] > 127, "same scale"),
-        (IMAGES[:5] * 257.0, "same scale"),
-        ((IMAGES[:5] - 77.0) / 96, "same scale"),
         (IMAGES[:5].reshape(5, 4, 16), r"shape \(4, 16\)"),
         (np.stack([IMAGES[:5]] * 3, -1), r"shape \(8, 8, 3\)"),
         (IMAGES[0], r"one image.*\[image\]"),
         (IMAGES[0].ravel(), "Reshape your data"),
-        ([IMAGES[0], IMAGES[1, :7]], "same shape"),
         (np.where(IMAGES[:5] > 250, np.inf, 1), "infinity"),
         (csr_array(IMAGES[:5].reshape(5, 64)), "Sparse"),
         (IMAGES[:0], "0 sample"),
@@ -133,9 +129,30 @@ def test_wrong_input_is_named(fitted, X, message):
         scores_of(fitted, X)
 
 
-@pytest.mark.parametrize("estimator", [SRTClassifier, SRTDensity])
+OTHER_UNITS = [IMAGES[:5] / 255, IMAGES[:1] > 127, IMAGES[:5] * 257.0, (IMAGES[:5] - 77.0) / 96]
+USE_BRIGHTNESS = [SRTClassifier(2, emission="tones"), SRTDensity(2, tol=1)]
+
+
+@pytest.mark.parametrize(
+    "estimator", USE_BRIGHTNESS, ids=lambda estimator: type(estimator).__name__
+)
+def test_other_units_are_refused_where_brightness_counts(estimator):
+    fitted = clone(estimator).fit(IMAGES[:30], LABELS[:30])
+    for X in OTHER_UNITS:
+        with pytest.raises(ValueError, match="same scale"):
+            scores_of(fitted, X)
+
+
+def test_a_density_takes_one_shape():
+    with pytest.raises(ValueError, match="same shape"):
+        SRTDensity(2, tol=1).fit(IMAGES[:30]).score([IMAGES[0], IMAGES[1, :7]])
+
+
+@pytest.mark.parametrize(
+    "estimator", USE_BRIGHTNESS, ids=lambda estimator: type(estimator).__name__
+)
 def test_only_a_plain_change_of_units_is_refused(estimator):
-    fitted = estimator(2, tol=1).fit(IMAGES[:30] / 255, LABELS[:30])
+    fitted = clone(estimator).fit(IMAGES[:30] / 255, LABELS[:30])
     with pytest.raises(ValueError, match="same scale"):
         scores_of(fitted, IMAGES[:5])
     fitted.fit(IMAGES[:30] / 127.5 - 1, LABELS[:30])

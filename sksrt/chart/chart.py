@@ -225,16 +225,14 @@ class Chart:
     def _descend(
         self, work: Workspace, lane: int, root: int, rng: Any, log_probability: float
     ) -> ParseTree:
-        # Only a tree of blocks has empty regions, and it has a node for each block at most.
-        most = 2 * len(self.lines[0]) * len(self.lines[1]) + len(self.plan.blocks)
+        # An empty region comes with a cell, or with a block in a tree of blocks.
+        most = 4 * len(self.lines[0]) * len(self.lines[1]) + len(self.plan.blocks)
         nodes = np.empty(most, PARSE_NODE)
         nodes = nodes[: descend(self.plan, self.weights, work.chart, lane, root, rng, nodes)]
         edges = np.hstack([nodes["start"], nodes["stop"]])
         boxes = np.stack([self.lines[k % 2][edges[:, k]] for k in range(4)], -1)
-        kept = np.all(boxes[:, 2:] > boxes[:, :2], -1)
-        renumbered = np.append(np.cumsum(kept) - 1, -1)
-        parents = renumbered[nodes["parent"][kept]]
-        return ParseTree(nodes["state"][kept], parents, boxes[kept], log_probability)
+        tree = ParseTree(nodes["state"], nodes["parent"], boxes, log_probability)
+        return tree.without_empty_regions()
 
 
 class Charts:

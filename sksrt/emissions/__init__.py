@@ -2,14 +2,20 @@
 
 from .base import Alphabet, normalize
 from .categorical import Categorical
+from .contrast import Contrast
 from .edges import Edges
 from .gaussian import Gaussian
 from .grey import Grey
+from .learned import Learned
+from .reflectance import Reflectance
+from .surface import Surface
 from .survey import Survey
+from .tones import Tones
 
 __all__ = ["KINDS", "Alphabet", "Survey", "normalize"]
 
 # By the name that ``emission`` takes. A density takes the first that suits its images.
 KINDS: dict[str, type[Alphabet]] = {
-    kind.name: kind for kind in (Categorical, Grey, Gaussian, Edges)
+    kind.name: kind
+    for kind in (Categorical, Grey, Gaussian, Edges, Contrast, Learned, Reflectance, Surface, Tones)
 }

@@ -32,11 +32,17 @@ class PartStyle(NamedTuple):
         Each rule's pseudo-count. With more, parts mix more freely.
     smoothing : float
         The share of an emission that is drawn from the overall one.
+    effort : float
+        The share of the estimator's usual copies and prototypes that is worth having.
+    largest_part : float
+        The most cells in a region that has prototypes of its own.
     """
 
     tallest: float
     rule_prior: float
     smoothing: float
+    effort: float = 1.0
+    largest_part: float = np.inf
 
 
 class Alphabet(ABC):
@@ -44,6 +50,8 @@ class Alphabet(ABC):
 
     name: ClassVar[str]
     is_density: ClassVar[bool] = True  # whether it is a distribution of the pixels themselves
+    uses_brightness: ClassVar[bool] = True  # whether the images' units matter
+    shares_covariance: ClassVar[bool] = False  # whether it has `features` and `whitened`
     part_style: ClassVar[PartStyle] = PartStyle(tallest=1, rule_prior=0.2, smoothing=0.005)
 
     n_channels: int
@@ -57,6 +65,11 @@ class Alphabet(ABC):
     def suits(cls, survey: Survey) -> bool:
         """Tell whether ``emission="auto"`` may take this kind."""
         return True
+
+    @classmethod
+    def working_shape(cls, shape: tuple[int, ...]) -> tuple[int, ...]:
+        """Return the height and width at which figures of this shape are best described."""
+        return shape
 
     @classmethod
     def cell_size(cls, shape: tuple[int, ...]) -> float:
@@ -79,6 +92,19 @@ class Alphabet(ABC):
             if len(lines) <= images.shape[axis]:
                 statistics = np.add.reduceat(statistics, lines[:-1], axis)
         return statistics
+
+    def values_per_image(self, shape: tuple[int, ...], n_statistics: int) -> int:
+        """Return about how many floats it takes to describe one image."""
+        return shape[0] * shape[1] * (n_statistics if self.is_density else 4 * self.n_channels)
+
+    def n_observations(self, shape: tuple[int, ...], grid: Grid, n_statistics: int) -> int:
+        """Return how many values an image's score adds up, which EM's tolerance is a share of."""
+        n_cells = (len(grid[0]) - 1) * (len(grid[1]) - 1)
+        return shape[0] * shape[1] if self.is_density else n_cells * n_statistics
+
+    def pixel_shares(self, images: np.ndarray, grid: Grid, slopes: np.ndarray) -> np.ndarray:
+        """Divide the cells' statistics times their ``slopes`` among the pixels."""
+        return np.einsum("nyxk,nyxk->nyx", self.statistics(images), per_pixel(slopes, grid))
 
     @abstractmethod
     def estimate(self, statistics: np.ndarray) -> np.ndarray:
@@ -119,13 +145,32 @@ class Alphabet(ABC):
         """Return the part of each image's log probability that no state affects."""
         return np.zeros(len(images))
 
+    def ground_scores(self, statistics: np.ndarray, overall: np.ndarray) -> np.ndarray:
+        """Return what each image's cells score as mere ground, given the overall emission."""
+        return np.einsum("nyxk,k->n", statistics, np.nan_to_num(self.slopes(overall), neginf=-1e3))
+
+    def best_scores(self, statistics: np.ndarray) -> np.ndarray:
+        """Return what each image's cells score under the emissions that suit them best."""
+        cells = statistics.reshape(-1, statistics.shape[-1])
+        slopes = np.nan_to_num(self.slopes(self.estimate(cells)), neginf=0)
+        return np.einsum("ck,ck->c", cells, slopes).reshape(len(statistics), -1).sum(1)
+
     def mean(self, emissions: np.ndarray) -> np.ndarray:
         """Return each emission's mean pixel."""
         raise ValueError(f"{type(self).__name__} terminals do not describe pixel values.")
 
+    def draw(self, emissions: np.ndarray, labels: np.ndarray, grid: Grid) -> np.ndarray:
+        """Return the picture that is expected, given the row of ``emissions`` at each pixel."""
+        return self.mean(emissions)[labels]
+
     def sample(self, emissions: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """Draw one pixel from each emission."""
         raise ValueError(f"{type(self).__name__} terminals do not describe pixel values.")
+
+
+def per_pixel(cells: np.ndarray, grid: Grid) -> np.ndarray:
+    """Repeat the value of each image's cells for every pixel in them."""
+    return np.repeat(np.repeat(cells, np.diff(grid[0]), 1), np.diff(grid[1]), 2)
 
 
 def normalize(counts: np.ndarray, n_groups: int = 1) -> np.ndarray:

@@ -207,6 +207,11 @@ class Edges(Alphabet):
         """Return the side of a cell that pools a few edges."""
         return max(np.sqrt(shape[0] * shape[1]) / _CELLS, min(2, min(shape[:2]) / 8), 1)
 
+    @classmethod
+    def suits(cls, survey: Survey) -> bool:
+        """Tell whether the images are large enough to have shapes."""
+        return survey.has_room_for_shapes
+
     def statistics(self, images: np.ndarray) -> np.ndarray:
         """Return each pixel's counts."""
         return self.cell_statistics(
@@ -238,15 +243,19 @@ class Edges(Alphabet):
         return out
 
     @property
+    def n_tones(self) -> int:
+        """The number of channels whose light and dark are counted."""
+        return self.n_channels
+
+    @property
     def _weights(self) -> np.ndarray:
-        return np.repeat([self.edge_weight, self.tone_weight], [_SHAPE, 2 * self.n_channels])
+        return np.repeat([self.edge_weight, self.tone_weight], [_SHAPE, 2 * self.n_tones])
 
     def estimate(self, statistics: np.ndarray) -> np.ndarray:
         """Return the counts' frequencies, times the weights."""
         edges, tones = np.split(np.maximum(statistics, 0), [_SHAPE], -1)
         return (
-            np.concatenate([normalize(edges), normalize(tones, self.n_channels)], -1)
-            * self._weights
+            np.concatenate([normalize(edges), normalize(tones, self.n_tones)], -1) * self._weights
         )
 
     def slopes(self, emissions: np.ndarray) -> np.ndarray:
@@ -255,7 +264,7 @@ class Edges(Alphabet):
 
     def n_free_parameters(self, emissions: np.ndarray) -> int:
         """Count the frequencies, less one a group."""
-        return len(emissions) * (N_DIRECTIONS + self.n_channels)
+        return len(emissions) * (N_DIRECTIONS + self.n_tones)
 
     def embed(self, emissions: np.ndarray) -> np.ndarray:
         """Return the weighted frequencies."""

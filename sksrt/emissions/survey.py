@@ -6,8 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from .._images import as_float
-from .._parallel import chunk_slices
+from .._units import robust_range
 
 MOST_SYMBOLS = 256
 _SMALLEST_PICTURE = 6
@@ -21,7 +20,7 @@ class Survey:
     Attributes
     ----------
     low, high : float
-        The extreme values.
+        The range of the values, but for a few wild ones.
     values : ndarray or None
         The distinct values, unless there are too many to be symbols.
     is_integer : bool
@@ -47,9 +46,10 @@ class Survey:
                 values, is_complete = values[[0, -1]], False
         if not len(values):
             raise ValueError("Every pixel of every training image is NaN.")
-        return cls(
-            float(values[0]), float(values[-1]), values if is_complete else None, is_integer, probe
+        low, high = (
+            (float(values[0]), float(values[-1])) if np.isnan(probe).all() else robust_range(probe)
         )
+        return cls(low, high, values if is_complete else None, is_integer, probe)
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -73,13 +73,25 @@ class Survey:
 
     @cached_property
     def grey(self) -> np.ndarray:
-        """The probe's mean over channels, from 0 to 1."""
+        """The probe's mean over channels, from about 0 to 1."""
         return (self.probe.mean(-1) - self.low) / self.span
+
+    @property
+    def has_room_for_shapes(self) -> bool:
+        """Whether the images are large enough for edges and patches to mean anything."""
+        return min(self.shape) >= _SMALLEST_PICTURE
+
+    def colours_along(self, grey: np.ndarray) -> np.ndarray:
+        """Return the probe's typical colours where a grey version of it is 0 and where it is 1."""
+        pixels, levels = self.probe.reshape(-1, self.n_channels), grey.ravel()
+        known = ~np.isnan(levels + pixels.sum(1))
+        shares = np.column_stack([1 - levels[known], levels[known]])
+        return np.linalg.lstsq(shares.T @ shares, shares.T @ pixels[known])[0]
 
     @property
     def is_picture(self) -> bool:
         """Whether the images are large enough to have shapes, and neighbouring pixels agree."""
-        if min(self.probe.shape[1:3]) < _SMALLEST_PICTURE:
+        if not self.has_room_for_shapes:
             return False
         grey = self.grey - observed_mean(self.grey)
         return neighbour_covariance(grey) > 0.02 * observed_mean(grey**2)
@@ -110,26 +122,10 @@ class Survey:
         is_border = np.ones(self.probe.shape[1:3], bool)
         is_border[1:-1, 1:-1] = False
         border = self.probe[:, is_border]
-        values, counts = np.unique(border[~np.isnan(border)], return_counts=True)
-        return (
-            float(values[counts.argmax()]) if counts.max(initial=0) > counts.sum() / 2 else np.nan
-        )
-
-
-def informative_channels(images: np.ndarray) -> tuple[int, int]:
-    """Return the range of channels that is left without an opaque alpha or repeated greys."""
-    n_channels = images.shape[-1]
-    is_constant, is_like_first = np.ones((2, n_channels), bool)
-    for rows in chunk_slices(len(images), 2**20 // images[0].size) if n_channels > 1 else ():
-        pixels = as_float(images[rows])
-        is_constant &= np.all(
-            (pixels == np.fmax.reduce(images[0], (0, 1))) | np.isnan(pixels), (0, 1, 2)
-        )
-        is_like_first &= np.all((pixels == pixels[..., :1]) | np.isnan(pixels), (0, 1, 2))
-    if is_constant[:-1].all():  # ink can be held in alpha alone
-        return n_channels - 1, n_channels
-    end = n_channels - int(is_constant[-1])
-    return 0, 1 if is_like_first[:end].all() else end
+        if not len(border := border[~np.isnan(border)]):
+            return np.nan
+        level = float(np.median(border))
+        return level if np.mean(np.abs(border - level) < 1e-6 * self.span) > 0.5 else np.nan
 
 
 def observed_mean(values: np.ndarray) -> float:

@@ -1,53 +1,88 @@
 """Scores, counts, parses and imputations of whole batches, in chunks spread over joblib."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import reduce
 from operator import add
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from .._images import Images
 from .._parallel import chunk_slices, parallel_map
+from .._resampling import resample, turn
+from ..emissions.base import per_pixel
 from ..lanes.simd import LANES
 from ..structure import Counts, ParseTree
-from .plane import Plane, read
+from .figures import border_of, known_median
+from .intake import Taken
+from .parses import placed_tree
+from .plane import Plane, Reading, own_shape, read, take_in
 
 _CHUNK_BYTES = 2**24
-_CHUNK_IMAGES = 128
+_CHUNK_IMAGES, _FEWEST_DESCRIBED = 128, 32
 _CHUNK_OPERATIONS = 2e9  # a kernel cannot be interrupted, so each call has to be short
 
 
 def chunks_for(grammar: Plane, images: Any, *aligned: np.ndarray) -> list[tuple[Any, ...]]:
     """Cut a batch, and arrays aligned with it, into pieces of work."""
-    image_bytes = 8 * images.shape[1] * images.shape[2] * grammar.emissions.shape[1]
-    n_operations = grammar.charts.for_shape(images.shape[1:]).plan.n_operations + 1
-    most = min(_CHUNK_IMAGES, _CHUNK_BYTES // image_bytes, int(_CHUNK_OPERATIONS / n_operations))
-    slices = chunk_slices(len(images), most, LANES)
+    most = _CHUNK_IMAGES
+    for plane in grammar.planes:
+        shape = own_shape(grammar, plane, _first_shape(images))
+        image_bytes = 8 * plane.alphabet.values_per_image(shape, plane.emissions.shape[1])
+        image_bytes = max(image_bytes, 8 * math.prod(_first_shape(images)))
+        n_operations = plane.charts.for_shape(shape).plan.n_operations + 1
+        most = min(most, _CHUNK_BYTES // image_bytes, int(_CHUNK_OPERATIONS / n_operations))
+    # Terminals that describe whole cells have set-up work for each chunk.
+    fewest = LANES if grammar.alphabet.is_density else min(_FEWEST_DESCRIBED, max(most, LANES))
+    slices = chunk_slices(len(images), most, fewest)
     return [tuple(array[rows] for array in (images, *aligned)) for rows in slices]
+
+
+def _first_shape(images: Any) -> tuple[int, ...]:
+    return images[0].shape if isinstance(images, list) else images.shape[1:]
 
 
 def finite_log_partition(grammar: Plane, shape: tuple[int, ...]) -> float:
     """Return the log partition, or raise if no image has this shape."""
-    if np.isneginf(log_partition := grammar.charts.log_partition(shape)):
+    if np.isneginf(total := log_partition(grammar, shape)):
         raise ValueError(f"The grammar cannot produce any image of shape {tuple(shape[:2])}.")
-    return log_partition
+    return total
+
+
+def log_partition(grammar: Plane, shape: tuple[int, ...]) -> float:
+    """Return the score of an image with no observed pixel."""
+    return sum(
+        plane.weight * plane.charts.log_partition(own_shape(grammar, plane, shape))
+        for plane in grammar.planes
+    )
 
 
 def log_likelihoods(
     grammars: Sequence[Plane],
-    images: np.ndarray,
+    images: Images,
     normalize: bool,
     n_jobs: int | None,
     progress: str | None = None,
 ) -> np.ndarray:
-    """Score images, one column a grammar. The grammars share their alphabet and grid."""
-    shape = images.shape[1:]
-    for grammar in grammars:
-        grammar.charts.for_shape(shape)  # built, or refused, once rather than in every thread
-    offsets = [finite_log_partition(grammar, shape) if normalize else 0 for grammar in grammars]
+    """Score images, one column a grammar. The grammars differ only in what EM fits."""
+    offsets = log_partitions(grammars, images) if normalize else 0
     tasks = [(grammars, *chunk) for chunk in chunks_for(grammars[0], images)]
     return np.concatenate(list(parallel_map(_score_chunk, tasks, n_jobs, progress))) - offsets
+
+
+def log_partitions(grammars: Sequence[Plane], images: Images) -> np.ndarray:
+    """Return each grammar's log partition for these images, and make it ready for them."""
+    for grammar in grammars:
+        _prepare(grammar, _first_shape(images))
+    return np.array([finite_log_partition(grammar, _first_shape(images)) for grammar in grammars])
+
+
+def _prepare(grammar: Plane, shape: tuple[int, ...]) -> None:
+    """Build the charts, or refuse them, once rather than in every thread."""
+    for plane in grammar.planes:
+        plane.charts.for_shape(own_shape(grammar, plane, shape))
 
 
 def coherences(
@@ -55,7 +90,7 @@ def coherences(
 ) -> np.ndarray:
     """Return each image's log probability, less the marginal ones of its four quarters."""
     offset = finite_log_partition(grammar, images.shape[1:])
-    found = _map(_coherence_chunk, grammar, images, n_jobs, progress)
+    found = map_chunks(_coherence_chunk, grammar, images, n_jobs, progress)
     return np.concatenate(list(found)) + 3 * offset
 
 
@@ -65,8 +100,8 @@ def total_counts(
     shape: tuple[int, ...],
     n_jobs: int | None,
 ) -> Counts:
-    """Sum the expected counts of (images, weights) chunks, in order."""
-    grammar.charts.for_shape(shape)  # EM reuses its chunks with each new grammar
+    """Sum the expected counts of (images, weights) chunks in order. Images may be read already."""
+    _prepare(grammar, shape)
     counts = reduce(add, parallel_map(_count_chunk, [(grammar, *c) for c in chunks], n_jobs))
     if np.isneginf(counts.log_likelihood):
         raise ValueError(
@@ -76,36 +111,61 @@ def total_counts(
 
 
 def parse_all(
-    grammar: Plane, images: np.ndarray, normalize: bool = True, n_jobs: int | None = None
+    grammar: Plane, images: Images, normalize: bool = True, n_jobs: int | None = None
 ) -> list[ParseTree]:
     """Return the likeliest tree of each image."""
-    found = _map(_parse_chunk, grammar, images, n_jobs)
+    found = map_chunks(_parse_chunk, grammar, images, n_jobs)
     trees = [tree for chunk in found for tree in chunk]
-    offset = grammar.charts.log_partition(images.shape[1:]) if normalize else 0
+    offset = log_partition(grammar, _first_shape(images)) if normalize else 0
     return [replace(tree, log_probability=tree.log_probability - offset) for tree in trees]
 
 
 def impute_all(grammar: Plane, images: np.ndarray, n_jobs: int | None) -> np.ndarray:
     """Return the images with each NaN replaced by its posterior mean."""
-    filled = _map(_impute_chunk, grammar, images, n_jobs)
+    filled = map_chunks(_impute_chunk, grammar, images, n_jobs)
     return np.concatenate(list(filled))
 
 
-def _map(
+def map_chunks(
     work: Callable[..., Any],
     grammar: Plane,
-    images: np.ndarray,
+    images: Images,
     n_jobs: int | None,
     progress: str | None = None,
 ) -> Iterator[Any]:
+    """Yield ``work(grammar, chunk)`` for each chunk of the images."""
     tasks = [(grammar, *chunk) for chunk in chunks_for(grammar, images)]
     return parallel_map(work, tasks, n_jobs, progress)
 
 
-def _score_chunk(grammars: Sequence[Plane], images: np.ndarray) -> np.ndarray:
-    pixels, statistics = read(grammars[0], images)
-    scores = [grammar.charts.for_shape(pixels.shape[1:]).score(statistics) for grammar in grammars]
-    return np.stack(scores, -1) + grammars[0].alphabet.log_base(pixels)[:, None]
+def observed_shares(taken: Taken) -> np.ndarray:
+    """Return the share of each image that is not NaN."""
+    return 1 - np.isnan(taken.pixels).mean((1, 2, 3))
+
+
+class ChunkScores(NamedTuple):
+    """Each image's ``log P(u)`` under each grammar, and for each plane the same of every view."""
+
+    totals: np.ndarray
+    by_view: list[np.ndarray]
+
+
+def chunk_scores(
+    grammars: Sequence[Plane], taken: Taken, readings: Sequence[Reading]
+) -> ChunkScores:
+    """Score a chunk that has been read in each plane's terminals."""
+    totals, by_view = -np.outer(observed_shares(taken), [g.handicap for g in grammars]), []
+    for reading, *planes in zip(readings, *(grammar.planes for grammar in grammars), strict=True):
+        by_view.append(np.stack([reading.scores(plane) for plane in planes], -1))
+        totals += planes[0].weight * reading.views.log_sums(by_view[-1])
+    return ChunkScores(totals, by_view)
+
+
+def _score_chunk(grammars: Sequence[Plane], images: Images) -> np.ndarray:
+    taken = take_in(grammars[0], images)
+    return chunk_scores(
+        grammars, taken, [read(plane, taken) for plane in grammars[0].planes]
+    ).totals
 
 
 def _coherence_chunk(grammar: Plane, images: np.ndarray) -> np.ndarray:
@@ -119,31 +179,59 @@ def _coherence_chunk(grammar: Plane, images: np.ndarray) -> np.ndarray:
 
 
 def _count_chunk(grammar: Plane, images: Any, weights: np.ndarray) -> Counts:
-    pixels, statistics = read(grammar, images)
-    counts = grammar.charts.for_shape(pixels.shape[1:]).count(statistics, weights)
-    base = np.sum(weights * grammar.alphabet.log_base(pixels))
-    return replace(counts, log_likelihood=float(counts.log_likelihood + base))
+    reading = images if isinstance(images, Reading) else read(grammar, take_in(grammar, images))
+    views, chart = reading.views, reading.chart(grammar)
+    if views.n_each == 1:
+        counts = chart.count(reading.statistics, weights)
+        total = counts.log_likelihood + np.sum(weights * reading.base)
+    else:  # the box is hidden too
+        scores = reading.scores(grammar)
+        counts = chart.count(reading.statistics, weights[views.image] * views.posterior(scores))
+        total = np.sum(weights * views.log_sums(scores))
+    return replace(counts, log_likelihood=float(total))
 
 
-def _parse_chunk(grammar: Plane, images: np.ndarray) -> list[ParseTree]:
-    pixels, statistics = read(grammar, images)
-    trees = grammar.charts.for_shape(pixels.shape[1:]).best_trees(statistics)
+def _parse_chunk(grammar: Plane, images: Images) -> list[ParseTree]:
+    """Return the trees of the grammar's own plane, with the probability of all planes' trees."""
+    taken, trees = take_in(grammar, images), list[ParseTree]()
+    totals = -grammar.handicap * observed_shares(taken)
+    for plane in grammar.planes:
+        reading = read(plane, taken)
+        found = reading.chart(plane).best_trees(reading.statistics)
+        scores = reading.base + [tree.log_probability for tree in found]
+        best = reading.views.best(scores)
+        totals += plane.weight * scores[best]
+        trees = trees or [
+            placed_tree(
+                replace(found[view], angle=float(reading.views.degrees[view])),
+                reading.boxes.take(view),
+                image.shape[:2],
+            )
+            for view, image in zip(best, images, strict=True)
+        ]
     return [
-        replace(
-            tree,
-            log_probability=float(tree.log_probability + base),
-            state_names=grammar.state_names,
-        )
-        for tree, base in zip(trees, grammar.alphabet.log_base(pixels), strict=True)
+        replace(tree, log_probability=float(total), state_names=grammar.state_names)
+        for tree, total in zip(trees, totals, strict=True)
     ]
 
 
 def _impute_chunk(grammar: Plane, images: np.ndarray) -> np.ndarray:
-    pixels, statistics = read(grammar, images)
-    chart = grammar.charts.for_shape(pixels.shape[1:])
-    means = chart.mean_cells(statistics, grammar.alphabet.mean(grammar.emissions))
+    pixels, kept = np.array(images, float), slice(None)
+    if grammar.intake is not None:  # holes are filled in the image's own polarity and place
+        grammar = replace(grammar, intake=replace(grammar.intake, ground=None))
+    reading = read(grammar, take_in(grammar, pixels))
+    colours = grammar.alphabet.mean(grammar.emissions)
+    best = reading.views.best(reading.scores(grammar)) if grammar.frame else np.arange(len(pixels))
+    means = per_pixel(
+        reading.chart(grammar).mean_cells(reading.statistics[best], colours), reading.grid
+    )
     if np.isnan(means).any():
         raise ValueError("The grammar cannot produce the observed pixels of some of the images.")
-    for axis, lines in enumerate(chart.lines, 1):
-        means = np.repeat(means, np.diff(lines), axis)
-    return np.where(np.isnan(pixels), means, pixels)
+    if grammar.frame or grammar.intake:
+        whole = reading.boxes.take(best).inverse(pixels.shape[1:], means.shape[1:])
+        means = turn(means, -reading.views.degrees[best])
+        means = resample(means, whole, pixels.shape[1:3], known_median(border_of(means)))
+    if grammar.intake and 1 < means.shape[3] < pixels.shape[3]:
+        kept = slice(*grammar.intake.kept)
+    np.copyto(pixels[..., kept], means, where=np.isnan(pixels[..., kept]))
+    return pixels

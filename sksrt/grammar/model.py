@@ -2,13 +2,14 @@
 
 from collections.abc import Collection, Mapping
 from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from .. import _migration
-from .._images import as_batch, as_image, as_weights, shape_of
+from .._images import Images, as_batch, as_image, as_images, as_weights, shape_of
+from .._resampling import resize
 from .._state import field_values, saved_as, stamped, unstamped
 from ..emissions import normalize
 from ..emissions.categorical import Categorical
@@ -18,10 +19,11 @@ from .inference import (
     finite_log_partition,
     impute_all,
     log_likelihoods,
+    log_partition,
     parse_all,
     total_counts,
 )
-from .plane import Plane
+from .plane import Plane, own_shape
 from .productions import (
     Sizes,
     Window,
@@ -61,6 +63,16 @@ class Grammar(Plane):
         The names of a hand-written grammar's states.
     fixed : tuple of str
         The productions that EM leaves as they are.
+    intake : Intake or None
+        For a classifier's grammar, how a user's images are cleaned and brought to one shape.
+    frame : Frame or None
+        Where in an image the tree lies, if it is not over the image's own pixels.
+    others : tuple of Grammar
+        The lighter planes of a blend. The attributes above are those of the heaviest.
+    weight : float
+        What this plane's log likelihood is multiplied by in a blend.
+    handicap : float
+        What is taken off the log likelihood of a class that had more images than its rivals.
 
     Examples
     --------
@@ -169,7 +181,8 @@ class Grammar(Plane):
         n_choices = sum(map(np.count_nonzero, (self.root, self.rules, self.stop)))
         emissions = self.emissions[self.structure.emission_of[self.stop > 0]]
         n_free = n_choices - 1 - self.n_states + self.alphabet.n_free_parameters(emissions)
-        return max(int(n_free) - len(self.fixed), 0)
+        in_others = sum(cast(Grammar, plane).n_parameters for plane in self.others)
+        return max(int(n_free) - len(self.fixed), 0) + in_others
 
     def productions(self) -> dict[str, float]:
         """List the productions that have a probability, as :meth:`from_rules` takes them.
@@ -201,7 +214,7 @@ class Grammar(Plane):
         ndarray of shape (n_images,)
             -inf for an image that the grammar cannot produce.
         """
-        return log_likelihoods([self], as_batch(images), normalize, n_jobs)[:, 0]
+        return log_likelihoods([self], self._read(images), normalize, n_jobs)[:, 0]
 
     def log_partition(self, shape: tuple[int, ...]) -> float:
         """Return the log of the summed ``P(u)`` of all images of one shape.
@@ -215,7 +228,7 @@ class Grammar(Plane):
         -------
         float
         """
-        return self.charts.log_partition(shape)
+        return log_partition(self, shape)
 
     def expected_counts(
         self,
@@ -240,7 +253,7 @@ class Grammar(Plane):
         Counts
             Sums over the images.
         """
-        batch = as_batch(images)
+        batch = as_batch(images, self._n_channels)
         weights = as_weights(sample_weight, len(batch))
         return total_counts(self, chunks_for(self, batch, weights), batch.shape[1:], n_jobs)
 
@@ -258,7 +271,7 @@ class Grammar(Plane):
         -------
         ParseTree
         """
-        return parse_all(self, as_image(image)[None], normalize)[0]
+        return parse_all(self, as_image(image, self._n_channels)[None], normalize)[0]
 
     def impute(self, images: ArrayLike, *, n_jobs: int | None = None) -> np.ndarray:
         """Replace each NaN pixel with its posterior mean.
@@ -275,7 +288,9 @@ class Grammar(Plane):
         ndarray
             Floats, shaped like ``images``.
         """
-        return impute_all(self, as_batch(images), n_jobs).reshape(shape_of(images))
+        return impute_all(self, as_batch(images, self._n_channels), n_jobs).reshape(
+            shape_of(images)
+        )
 
     def sample(
         self,
@@ -306,12 +321,22 @@ class Grammar(Plane):
             raise ValueError(f"Cannot draw {n_samples} images of height and width {shape}.")
         finite_log_partition(self, shape)
         rng = np.random.default_rng(random_state)
-        images = []
-        for tree in self.charts.for_shape(shape, blank=True).random_trees(n_samples, rng):
-            emissions = self.emissions[self.structure.emission_of[tree.labels.ravel()]]
-            pixels = self.alphabet.mean(emissions) if mean else self.alphabet.sample(emissions, rng)
-            images.append(pixels.reshape(*shape, -1))
-        return np.stack(images)[..., 0] if self.alphabet.n_channels == 1 else np.stack(images)
+        alphabet, size, images = self.alphabet, own_shape(self, self, shape), []
+        for tree in self.charts.for_shape(size, blank=True).random_trees(n_samples, rng):
+            rows = self.structure.emission_of[tree.labels]
+            if mean:
+                images.append(alphabet.draw(self.emissions, rows, self.structure.lines(size)))
+            else:
+                images.append(alphabet.sample(self.emissions[rows.ravel()], rng).reshape(*size, -1))
+        drawn = resize(np.stack(images), shape)
+        return drawn[..., 0] if alphabet.n_channels == 1 else drawn
+
+    @property
+    def _n_channels(self) -> int:
+        return (self.intake or self.alphabet).n_channels
+
+    def _read(self, images: Any) -> Images:
+        return (as_images if self.intake else as_batch)(images, self._n_channels)
 
     def _checked(self, fixed: Collection[str]) -> "Grammar":
         _check_probabilities(self.root)
@@ -329,7 +354,7 @@ class Grammar(Plane):
         return grammar
 
     def __repr__(self) -> str:
-        terminals = type(self.alphabet).__name__
+        terminals = " and ".join(type(plane.alphabet).__name__ for plane in self.planes)
         return f"<Grammar: {self.n_states} states, {self.rules.size} rules, {terminals} terminals>"
 
     def __getstate__(self) -> dict[str, Any]:

@@ -2,14 +2,17 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._images import as_float
-from ..chart import Charts, Probabilities
+from .._images import Images, as_float
+from .._resampling import Boxes
+from ..chart import Chart, Charts, Probabilities
 from ..emissions import Alphabet
-from ..structure import Counts, Structure
+from ..structure import Counts, Grid, Structure
+from .frames import Frame, Views
+from .intake import Intake, Taken
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -24,6 +27,16 @@ class Plane:
     emissions: np.ndarray
     state_names: tuple[str, ...] | None = None
     fixed: tuple[str, ...] = ()
+    frame: Frame | None = None
+    intake: Intake | None = None
+    weight: float = 1.0
+    others: tuple["Plane", ...] = ()
+    handicap: float = 0.0
+
+    @property
+    def planes(self) -> tuple["Plane", ...]:
+        """The grammar's own plane, and then the ``others`` that are blended with it."""
+        return self, *self.others
 
     @property
     def n_states(self) -> int:
@@ -52,12 +65,57 @@ def no_counts(plane: Plane) -> Counts:
     )
 
 
-def read(plane: Plane, images: Any) -> tuple[np.ndarray, np.ndarray]:
-    """Return a chunk's pixels, and their statistics summed over the grid's cells."""
-    pixels, alphabet = as_float(images), plane.alphabet
+def own_shape(grammar: Plane, plane: Plane, shape: tuple[int, ...]) -> tuple[int, ...]:
+    """Return the height and width that one of a grammar's planes sees images of a shape at."""
+    resampler = plane.frame or grammar.intake
+    return tuple(resampler.shape if resampler else shape[:2])
+
+
+def take_in(grammar: Plane, images: Images | Any) -> Taken:
+    """Return a chunk of the user's images as floats, ready for all the grammar's planes."""
+    if grammar.intake is not None:
+        return grammar.intake.take(images if isinstance(images, list) else np.asarray(images))
+    pixels = as_float(images)
+    return Taken(pixels, Boxes.whole(pixels))
+
+
+class Reading(NamedTuple):
+    """A chunk as one plane sees it, which is the same for every class.
+
+    ``statistics`` are the views' sums over the cells of the ``grid``. ``base`` is the part of each
+    view's score that no state affects. ``boxes`` are the views in the user's own pixels.
+    """
+
+    views: Views
+    grid: Grid
+    statistics: np.ndarray
+    base: np.ndarray
+    boxes: Boxes
+
+    def chart(self, plane: Plane) -> Chart:
+        """Return a plane's chart for these views."""
+        return plane.charts.for_shape(self.views.pixels.shape[1:])
+
+    def scores(self, plane: Plane) -> np.ndarray:
+        """Return each view's ``log P(u)``."""
+        return self.chart(plane).score(self.statistics) + self.base
+
+
+def read(plane: Plane, taken: Taken) -> Reading:
+    """Describe a chunk in a plane's terminals."""
+    pixels, alphabet = taken.pixels, plane.alphabet
     if pixels.shape[-1] != alphabet.n_channels:
         raise ValueError(
             f"The images have {pixels.shape[-1]} channels, but the grammar's terminals have "
             f"{alphabet.n_channels}."
         )
-    return pixels, alphabet.cell_statistics(pixels, plane.structure.lines(pixels.shape[1:]))
+    frame = plane.frame or Frame(pixels.shape[1:3])
+    views, grid = frame.views(pixels), plane.structure.lines(frame.shape)
+    boxes = views.boxes.within(taken.boxes.take(views.image), pixels.shape[1:])
+    if np.any(boxes.stop - boxes.start != frame.shape) or views.degrees.any():
+        views = views._replace(pixels=alphabet.nearest(views.pixels))
+    statistics = alphabet.cell_statistics(views.pixels, grid)
+    base = alphabet.log_base(views.pixels) - np.log(views.n_each)
+    if frame.ground is not None:
+        base -= alphabet.ground_scores(statistics, frame.ground)
+    return Reading(views, grid, statistics, base, boxes)

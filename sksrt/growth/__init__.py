@@ -4,8 +4,10 @@ They have ``get_params`` and ``set_params``, so a search reaches them as ``init_
 """
 
 from .base import Strategy
+from .blend import Blend
 from .dense import Dense
 from .parts import Parts
 from .stencil import Stencil
+from .texture import Texture
 
-__all__ = ["Dense", "Parts", "Stencil", "Strategy"]
+__all__ = ["Blend", "Dense", "Parts", "Stencil", "Strategy", "Texture"]

@@ -1,4 +1,4 @@
-"""What a way of growing provides: a public ``Strategy``, and the ``Grower`` that it prepares."""
+"""What a way of growing provides: a public ``Strategy``, which prepares a ``Grower``."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -9,10 +9,10 @@ import numpy as np
 from sklearn.base import BaseEstimator
 
 from ..emissions import KINDS, Alphabet, Survey
-from ..learning.em import Fit
-from ..learning.sample import Sample
 from ..learning.training_set import TrainingSet
 from ..structure import Grid
+from .grower import Grower
+from .rehearsal import GrownRehearsal, Rehearsal
 
 
 class Budget(NamedTuple):
@@ -38,27 +38,15 @@ class Size:
     budget: Callable[[float, int], Budget]
 
 
-class Grower(ABC):
-    """A strategy made ready for one training set. All classes share it, so none has an advantage.
+class Candidate(NamedTuple):
+    """A strategy and terminals that a classifier may take.
 
-    Attributes
-    ----------
-    init : Strategy or Grammar
-        What grows the same grammars again, with every "auto" resolved.
-    alphabet : Alphabet
-        The terminals.
+    ``belief`` is the pair's share of the blend when there is no evidence.
     """
 
-    init: Any
-    alphabet: Alphabet
-
-    @abstractmethod
-    def grow(self, sample: Sample, rng: np.random.Generator, n_jobs: int | None) -> Fit:
-        """Return the grammar that EM starts from, and its prior."""
-
-    def for_rehearsal(self) -> "Grower | None":
-        """Return a quicker grower whose scores are alike, or None if they need no calibration."""
-        return None
+    strategy: "Strategy"
+    kind: type[Alphabet]
+    belief: float = 0.0
 
 
 class Strategy(BaseEstimator, ABC):
@@ -68,10 +56,17 @@ class Strategy(BaseEstimator, ABC):
     def prepare(self, training: TrainingSet, kind: type[Alphabet], size: Size) -> Grower:
         """Fit the terminals, and whatever else all classes share."""
 
-    def usual_terminals(self, survey: Survey) -> type[Alphabet]:
-        """Return the kind of terminal with which this strategy best tells classes apart."""
-        is_two_tone = survey.values is not None and len(survey.values) == 2
-        return KINDS["categorical" if is_two_tone else "gaussian"]
+    def poses(self, training: TrainingSet) -> list["Strategy"]:
+        """Return this strategy for each way in which the figures might lie, the plainest first."""
+        return [self]
+
+    def candidates(self, survey: Survey) -> list[Candidate]:
+        """Return the ways in which this strategy might tell the classes apart, the usual first."""
+        return [Candidate(self, pixel_terminals(survey), belief=1)]
+
+    def rehearse(self, training: TrainingSet, kind: type[Alphabet], size: Size) -> Rehearsal:
+        """Return the means to score held-out images, and then to grow."""
+        return GrownRehearsal(self.prepare(training, kind, size), training)
 
     def __eq__(self, other: Any) -> bool:
         return type(other) is type(self) and other.get_params(False) == self.get_params(False)
@@ -83,6 +78,12 @@ class Strategy(BaseEstimator, ABC):
 def density_terminals(survey: Survey) -> type[Alphabet]:
     """Return the first true distribution of pixels that suits the images."""
     return next(kind for kind in KINDS.values() if kind.is_density and kind.suits(survey))
+
+
+def pixel_terminals(survey: Survey) -> type[Alphabet]:
+    """Return the plainest terminals for single pixels: two symbols, or real values."""
+    is_two_tone = survey.values is not None and len(survey.values) == 2
+    return KINDS["categorical" if is_two_tone else "gaussian"]
 
 
 def even_grid(shape: tuple[int, ...], cell_size: float = 1) -> Grid:

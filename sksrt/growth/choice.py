@@ -1,31 +1,278 @@
-"""The choice of strategy and terminals that "prototypes" and "auto" leave open."""
+"""The choice of strategies, terminals and weights, by the evidence of held-out training images."""
 
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from .._images import as_float
+from .._parallel import parallel_map
 from ..emissions import KINDS
+from ..grammar import Grammar
+from ..grammar.inference import log_likelihoods
+from ..learning import calibration
 from ..learning.training_set import TrainingSet
-from .alignment import align
-from .base import Strategy, even_grid
+from .base import Candidate, Size, Strategy, density_terminals
+from .blend import Blend
 from .dense import Dense
+from .given import GivenGrower
+from .grower import Grower
 from .parts import Parts
-from .stencil import Stencil
+from .rehearsal import Rehearsal
+from .stencil import Stencil, may_be_stencils
+from .texture import Texture
 
-_LONGEST_STENCIL = 64
+_STRATEGIES = Parts(), Texture()  # those whose candidates "prototypes" weighs
+# The log loss, in nats, that a plane which uses brightness must save, since it costs the model its
+# indifference to units and lighting. A figure on a plain ground should be known in any tone.
+_PRICE_OF_BRIGHTNESS, _PRICE_OF_BRIGHTNESS_ON_PLAIN_GROUND = 0.5, 4.0
+_BENEFIT_OF_DOUBT = 4.0  # over the number of images: the loss that any other plane may add
+_PRICE_OF_A_POSE, _POSE_SHARE = 2.0, 0.9  # it must save these nats, and a tenth of the loss
+_HOPELESS_FACTOR, _HOPELESS_MARGIN = 1.5, 3  # of the best errors so far, in a glimpse
+_SHARPENING = 0.85  # the final grammars are better than the rehearsed ones
+_STAND_IN_DOUBT = 2.0  # a distorted copy is easier than a new image
+_UNEQUAL = 1.5  # the ratio of classes' sizes from which its effect is measured
+_MOST_HELD_OUT = 100  # of a density's images
 
 
-def choose_strategy(init: str | Strategy, emission: str, training: TrainingSet) -> Strategy:
-    """Return the strategy that ``init`` stands for."""
-    if isinstance(init, Strategy):
-        return init
-    if init == "random":
-        return Dense()
-    is_density = emission == "auto" or KINDS[emission].is_density
-    return Stencil() if is_density and _are_stencils(training) else Parts()
+@dataclass(frozen=True)
+class Choice:
+    """A classifier's planes, the heaviest first, and how their scores become probabilities.
+
+    ``size_effect`` times a class's ``calibration.scarcity`` is what its scores fall short by.
+    """
+
+    growers: tuple[Grower, ...]
+    weights: tuple[float, ...] = (1.0,)
+    temperature: float = 1.0
+    size_effect: float = 0.0
+
+    @property
+    def init(self) -> Any:
+        """The ``init`` that gives these planes with no choice to make."""
+        inits = [grower.init for grower in self.growers]
+        return Blend(inits, list(self.weights)) if len(inits) > 1 else inits[0]
+
+    @property
+    def emission(self) -> str | tuple[str, ...]:
+        """The ``emission`` that goes with ``init``."""
+        names = tuple(grower.alphabet.name for grower in self.growers)
+        return names if len(names) > 1 else names[0]
 
 
-def _are_stencils(training: TrainingSet) -> bool:
-    """Test whether one shifted figure a class leaves nothing but independent noise."""
-    survey, rng = training.survey, training.rng("stencils")
-    if not (survey.is_noisy and survey.is_picture and max(survey.shape) <= _LONGEST_STENCIL):
-        return False
-    alphabet = Stencil().usual_terminals(survey).fitted_to(survey, even_grid(survey.shape))
-    figures = [align(sample.some(40, rng), alphabet, rng) for sample in training.samples[:8]]
-    return sum(f.unexplained for f in figures) < 0.2 * sum(f.covariance for f in figures)
+@dataclass
+class _Trial:
+    """One candidate's rehearsal, done as far as it is asked for."""
+
+    candidate: Candidate
+    training: TrainingSet
+    size: Size
+    n_jobs: int | None
+
+    @cached_property
+    def rehearsal(self) -> Rehearsal:
+        return self.candidate.strategy.rehearse(self.training, self.candidate.kind, self.size)
+
+    @cached_property
+    def scores(self) -> np.ndarray:
+        return self.rehearsal.scores(self.n_jobs)
+
+
+@dataclass
+class ClassChooser:
+    """Makes a classifier's choice. ``verbose`` shows a bar over the candidates."""
+
+    training: TrainingSet
+    size: Size
+    n_jobs: int | None = None
+    verbose: bool = False
+    _trials: dict[tuple[Strategy, type], _Trial] = field(default_factory=dict)
+    _poses: dict[Strategy, Strategy] = field(default_factory=dict)
+
+    def choose(self, init: Any, emission: Any) -> Choice:
+        """Resolve whatever ``init`` and ``emission`` leave open."""
+        if isinstance(init, Grammar):
+            return Choice((GivenGrower(init),))
+        if isinstance(init, Blend):
+            return self._given_blend(init, emission)
+        if init != "prototypes":
+            return self._finish([self._best(Dense() if init == "random" else init, emission)], [1])
+        trials = [trial for each in _STRATEGIES for trial in self._trials_of(each, emission)]
+        trials = trials or [self._best(Parts(), emission)]
+        if self._has_evidence:
+            trials = self._hopeful(trials)
+        if self._takes_stencils(emission, trials):
+            return self._finish([self._best(Stencil(), emission)], [1])
+        return self._finish(trials, self._weights(trials))
+
+    @cached_property
+    def _is_real(self) -> np.ndarray:
+        """Which held-out images are new to the grammars that score them."""
+        return ~self.training.held_out.is_lone
+
+    @property
+    def _has_evidence(self) -> bool:
+        return len(self.training.samples) > 1 and bool(self._is_real.any())
+
+    def _trial(self, candidate: Candidate) -> _Trial:
+        trial = _Trial(candidate, self.training, self.size, self.n_jobs)
+        return self._trials.setdefault((candidate.strategy, candidate.kind), trial)
+
+    def _posed(self, strategy: Strategy) -> Strategy:
+        """Return the strategy in the pose that its usual terminals do clearly best in."""
+        if strategy in self._poses:
+            return self._poses[strategy]
+        best, *others = strategy.poses(self.training)
+
+        def loss(pose: Strategy) -> float:
+            return self._loss([self._trial(pose.candidates(self.training.survey)[0])])
+
+        for pose in others if len(self.training.samples) > 1 else ():
+            # From one image a class nothing shows that a figure's place is to be trusted.
+            if not self._has_evidence or loss(pose) + _PRICE_OF_A_POSE < _POSE_SHARE * loss(best):
+                best = pose
+        return self._poses.setdefault(strategy, best)
+
+    def _trials_of(self, strategy: Strategy, emission: str) -> list[_Trial]:
+        candidates = self._posed(strategy).candidates(self.training.survey)
+        trials = (self._trial(each) for each in candidates if emission in ("auto", each.kind.name))
+        return list({id(trial): trial for trial in trials}.values())
+
+    def _best(self, strategy: Strategy, emission: str) -> _Trial:
+        """Return the one candidate of a strategy that does best alone."""
+        trials = self._trials_of(strategy, emission)
+        trials = trials or [
+            self._trial(Candidate(self._posed(strategy), KINDS[emission], belief=1))
+        ]
+        if len(trials) == 1 or not self._has_evidence:
+            return trials[0]
+        trials = self._hopeful(trials)
+        return min(trials, key=lambda trial: self._loss([trial]) + self._price(trial))
+
+    def _evidence(self, trials: list[_Trial]) -> tuple[np.ndarray, np.ndarray]:
+        scores = np.array([trial.scores[self._is_real] for trial in trials])
+        return scores, self.training.held_out.labels[self._is_real]
+
+    def _price(self, trial: _Trial) -> float:
+        if not trial.candidate.kind.uses_brightness:
+            return -_BENEFIT_OF_DOUBT / self._is_real.sum()
+        is_plain = not np.isnan(self.training.survey.background)
+        return _PRICE_OF_BRIGHTNESS_ON_PLAIN_GROUND if is_plain else _PRICE_OF_BRIGHTNESS
+
+    def _loss(self, trials: list[_Trial]) -> float:
+        return calibration.fit_weights(*self._evidence(trials), np.zeros(len(trials))).loss
+
+    def _hopeful(self, trials: list[_Trial]) -> list[_Trial]:
+        """Rehearse the candidates in turn, and drop any that a glimpse shows to be far behind."""
+        kept: list[_Trial] = []
+
+        def consider(trial: _Trial) -> None:
+            if kept and trial.rehearsal.is_costly:
+                own, best = self._glimpsed_errors(trial, kept)
+                if own > _HOPELESS_FACTOR * best + _HOPELESS_MARGIN:
+                    return
+            trial.scores  # noqa: B018 - worked out here, under the progress bar
+            kept.append(trial)
+
+        cheap_first = sorted(trials, key=lambda trial: trial.rehearsal.is_costly)
+        list(
+            parallel_map(
+                consider, [(t,) for t in cheap_first], 1, "Choosing" if self.verbose else None
+            )
+        )
+        return kept
+
+    def _glimpsed_errors(self, trial: _Trial, rivals: list[_Trial]) -> tuple[int, int]:
+        """Return a candidate's errors in a glimpse, and the fewest of its rivals' there."""
+        rows, scores = trial.rehearsal.glimpse(self.n_jobs)
+        labels, n_classes = self.training.held_out.labels[rows], scores.shape[1]
+        tables = [scores, *(rival.scores[rows, :n_classes] for rival in rivals)]
+        own, *others = (int(np.sum(table.argmax(1) != labels)) for table in tables)
+        return own, min(others)
+
+    def _takes_stencils(self, emission: str, rivals: list[_Trial]) -> bool:
+        """Tell whether stencils do as well. Where they fit they are exact, and stand alone."""
+        if (emission != "auto" and not KINDS[emission].is_density) or not may_be_stencils(
+            self.training
+        ):
+            return False
+        if not self._has_evidence:
+            return len(self.training.samples) == 1
+        own, best = self._glimpsed_errors(self._best(Stencil(), emission), rivals)
+        return own <= best
+
+    def _weights(self, trials: list[_Trial]) -> np.ndarray:
+        beliefs = np.array([trial.candidate.belief for trial in trials])
+        if len(trials) == 1 or len(self.training.samples) == 1:
+            return np.eye(len(trials))[0]
+        if self._has_evidence:
+            prices = np.array([self._price(trial) for trial in trials])
+            return calibration.select_planes(*self._evidence(trials), beliefs, prices)
+        weights, believed = np.zeros(len(trials)), np.flatnonzero(beliefs >= beliefs.max())
+        scores = np.array([trials[k].scores for k in believed])
+        weights[believed] = calibration.believed_weights(scores, np.ones(len(believed)))
+        return weights
+
+    def _given_blend(self, blend: Blend, emission: Any) -> Choice:
+        blend.check()
+        names = [emission] * len(blend.strategies) if isinstance(emission, str) else emission
+        if len(names) != len(blend.strategies):
+            raise ValueError(
+                f"emission has {len(names)} names, for {len(blend.strategies)} strategies."
+            )
+        trials = list(map(self._best, blend.strategies, names))
+        return self._finish(
+            trials, self._weights(trials) if blend.weights is None else blend.weights
+        )
+
+    def _finish(self, trials: list[_Trial], weights: Any) -> Choice:
+        """Make the planes that have any weight ready to grow, and calibrate their sum."""
+        order = np.argsort(-np.asarray(weights, float), kind="stable")[: np.count_nonzero(weights)]
+        trials, weights = [trials[k] for k in order], np.array(weights, float)[order]
+        # Rounded, so that the weights as they are shown give the same model again.
+        weights = np.array([float(f"{weight / weights[0]:.3g}") for weight in weights])
+        growers = tuple(trial.rehearsal.grower(self.n_jobs) for trial in trials)
+        if len(self.training.samples) == 1 or (len(growers) == 1 and growers[0].is_calibrated):
+            return Choice(growers, tuple(weights.tolist()))
+        held, scores = self.training.held_out, np.tensordot(weights, [t.scores for t in trials], 1)
+        sizes, size_effect = np.bincount(held.labels), 0.0
+        if sizes.max() >= _UNEQUAL * sizes.min():
+            thin = [trial.rehearsal.scores(self.n_jobs, thin=True) for trial in trials]
+            size_effect = calibration.fit_size_effect(
+                scores - np.tensordot(weights, thin, 1), held.labels
+            )
+            scores = scores + size_effect * calibration.scarcity(sizes)
+        rows = self._is_real if self._has_evidence else slice(None)
+        temperature = calibration.fit_temperature(scores[rows], held.labels[rows])
+        temperature *= _SHARPENING if self._has_evidence else _STAND_IN_DOUBT
+        return Choice(growers, tuple(weights.tolist()), temperature, size_effect)
+
+
+def choose_for_density(
+    init: Any, emission: str, training: TrainingSet, size: Size, n_jobs: int | None
+) -> Grower:
+    """Resolve ``init`` and ``emission``. "prototypes" takes what makes held-out images likelier."""
+    if isinstance(init, Grammar):
+        return GivenGrower(init)
+    kind = KINDS.get(emission) or density_terminals(training.survey)
+    if init != "prototypes":
+        grower = (Dense() if init == "random" else init).prepare(training, kind, size)
+        if getattr(grower, "frame", None):
+            raise ValueError('A grammar over a hidden box is no density. Use position="fixed".')
+        return grower
+    parts, (sample,) = Parts().prepare(training, kind, size), training.samples
+    if len(sample) < 3 or not may_be_stencils(training):
+        return parts
+    sample, n_held = (
+        sample.some(len(sample), training.rng("held out")),
+        min(len(sample) // 3, _MOST_HELD_OUT),
+    )
+
+    def likelihood(grower: Grower) -> float:
+        grown = grower.for_rehearsal().grow(sample[n_held:], training.rng("rehearsal"), n_jobs)
+        return log_likelihoods(
+            [grown.grammar], as_float(sample.images[:n_held]), True, n_jobs
+        ).sum()
+
+    return max(parts, Stencil().prepare(training, kind, size), key=likelihood)

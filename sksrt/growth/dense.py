@@ -14,7 +14,8 @@ from ..learning.em import Fit
 from ..learning.sample import Sample
 from ..learning.training_set import TrainingSet
 from ..structure import Structure
-from .base import Grower, Size, Strategy, density_terminals, even_grid
+from .base import Candidate, Size, Strategy, density_terminals, even_grid
+from .grower import Grower
 
 _DEFAULT_STATES = 8
 
@@ -27,9 +28,9 @@ class Dense(Strategy):
     pixels, and it learns little from a random start.
     """
 
-    def usual_terminals(self, survey: Survey) -> type[Alphabet]:
+    def candidates(self, survey: Survey) -> list[Candidate]:
         """Return a true distribution of the pixels, as in the paper."""
-        return density_terminals(survey)
+        return [Candidate(self, density_terminals(survey), belief=1)]
 
     def prepare(self, training: TrainingSet, kind: type[Alphabet], size: Size) -> Grower:
         """Fit the terminals to single pixels."""

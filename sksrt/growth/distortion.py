@@ -4,42 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .._jit import kernel
+from .._resampling import read_at, turned_places
 from .._state import saved_as
 
 # Deviations at strength 1. Shifts and bends are shares of the image's size.
 _SHIFT, _STRETCH, _SLANT, _TURN, _BEND = 0.065, 0.08, 0.17, 0.13, 0.0125
 _N_WAVES = 4
-
-
-@kernel()
-def _resample(
-    images: np.ndarray, positions: np.ndarray, background: float, smooth: bool, out: np.ndarray
-) -> None:
-    """Read each image at (row, column) positions. A pixel is NaN where most of its source is."""
-    n_images, height, width, n_channels = images.shape
-    for n in range(n_images):
-        for y in range(height):
-            for x in range(width):
-                row, column = positions[n, 0, y, x], positions[n, 1, y, x]
-                if not smooth:
-                    row, column = np.rint(row), np.rint(column)
-                top, left = int(np.floor(row)), int(np.floor(column))
-                for c in range(n_channels):
-                    total = known = 0.0
-                    for v in range(top, top + 2):
-                        for u in range(left, left + 2):
-                            if (0 <= v < height and 0 <= u < width) or np.isnan(background):
-                                value = images[
-                                    n, min(max(v, 0), height - 1), min(max(u, 0), width - 1), c
-                                ]
-                            else:
-                                value = background
-                            if not np.isnan(value):
-                                weight = (1 - abs(row - v)) * (1 - abs(column - u))
-                                total += weight * value
-                                known += weight
-                    out[n, y, x, c] = total / known if known > 0.5 else np.nan
 
 
 @saved_as("warp")
@@ -55,11 +25,19 @@ class Warp:
         The value beyond the border, or NaN to repeat the border.
     is_noisy : bool
         Whether to move pixels whole, which keeps their noise as it is.
+    turn : float
+        The largest further turn, in degrees.
     """
 
     strength: float
     background: float
     is_noisy: bool
+    turn: float = 0.0
+
+    @property
+    def makes_copies(self) -> bool:
+        """Whether a copy differs from its source."""
+        return bool(self.strength or self.turn)
 
     def distort(self, images: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """Shift, scale, turn, slant and bend each float image at random."""
@@ -80,6 +58,6 @@ class Warp:
         terms[:, 0, 0, -1] -= turn
         terms *= self.strength * np.array([height, width])[:, None, None]
         positions = bases[0].T @ terms @ bases[1] + np.indices((height, width))
-        out = np.empty_like(images)
-        _resample(images, positions, self.background, not self.is_noisy, out)
-        return out
+        if self.turn:
+            positions = turned_places(positions, self.turn * (2 * rng.random(len(images)) - 1))
+        return read_at(images, positions, self.background, smooth=not self.is_noisy)

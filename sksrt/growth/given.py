@@ -10,7 +10,7 @@ from ..grammar import Grammar
 from ..grammar.plane import no_counts
 from ..learning.em import Fit
 from ..learning.sample import Sample
-from .base import Grower
+from .grower import Grower
 
 
 @saved_as("given grower")

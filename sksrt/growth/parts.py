@@ -1,10 +1,12 @@
 """A grammar whose prototypes are parts, which combine into images that were never seen."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from numbers import Real
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
+from sklearn.base import clone
 from sklearn.utils import check_scalar
 
 from .._images import as_float
@@ -12,18 +14,29 @@ from .._parallel import chunk_slices, parallel_map
 from .._parameters import check_option
 from .._state import saved_as
 from ..emissions import KINDS, Alphabet, Survey, normalize
+from ..emissions.features.bands import principal_bands
+from ..emissions.features.covariance import ByPlace
+from ..emissions.features.shared import SharedGaussian
+from ..grammar.frames import Frame
+from ..grammar.turning_frame import STEP, TurningFrame
 from ..learning.em import Fit
 from ..learning.sample import Rows, Sample
 from ..learning.training_set import TrainingSet
 from ..structure import Grid
-from .base import Grower, Size, Strategy, even_grid
+from .base import Candidate, Size, Strategy, even_grid, pixel_terminals
 from .distortion import Warp
+from .grower import Grower
+from .poses import figure_frame, likeliest_turn, may_move
 from .prototypes import cluster_into_grammar
+from .rehearsal import ClosedFormRehearsal, GrownRehearsal, Rehearsal
 
 _GROWTH_VALUES = 2**25  # bounds the memory of the images and statistics that growth holds
 _PIECE = 64  # images that are distorted and described at a time
-_REHEARSAL_EFFORT = 0.3  # the quick grammars' share of the distorted copies
+_REHEARSAL_EFFORT, _MOST_REHEARSAL_EXAMPLES = 0.3, 300
+_MILD, _STRONG = 0.35, 0.8
 _STRONGEST = 4
+_EFFORT_FOR_TURNS = 2
+_LARGEST_BOX = 32  # the side, in pixels, that a figure's box is resampled to
 
 
 @saved_as("Parts")
@@ -37,6 +50,15 @@ class Parts(Strategy):
     distortion : float or "auto", default="auto"
         How strongly copies are shifted, scaled, turned, slanted and bent, from 0 to 4. 1 suits a
         few examples of handwriting, and 0 makes no copies.
+    position : {"auto", "fixed", "anywhere"}, default="auto"
+        Whether the tree covers the whole image, or a hidden box around a figure that may have any
+        place and size on a plain ground.
+    rotation : float or "auto", default="auto"
+        The largest turn of the figures, from 0 to 180 degrees.
+
+    Notes
+    -----
+    A classifier resolves each "auto" by held-out images. A density takes a fixed, upright figure.
 
     Examples
     --------
@@ -46,40 +68,140 @@ class Parts(Strategy):
     SRTClassifier(init=Parts(distortion=0))
     """
 
-    def __init__(self, distortion: float | str = "auto") -> None:
+    def __init__(
+        self,
+        distortion: float | str = "auto",
+        position: str = "auto",
+        rotation: float | str = "auto",
+    ) -> None:
         self.distortion = distortion
+        self.position = position
+        self.rotation = rotation
 
-    def usual_terminals(self, survey: Survey) -> type[Alphabet]:
-        """Return edges for pictures."""
-        return KINDS["edges"] if survey.is_picture else super().usual_terminals(survey)
+    def poses(self, training: TrainingSet) -> list["Strategy"]:
+        """Return this strategy upright and in place, and then in any poses worth a rehearsal."""
+        self._check_parameters()
+        positions = (
+            [self.position]
+            if self.position != "auto"
+            else ["fixed"] + ["anywhere"] * may_move(training)
+        )
+        poses = []
+        for position in positions:
+            turns = [self.rotation] if self.rotation != "auto" else [0.0]
+            if self.rotation == "auto" and training.survey.has_room_for_shapes:
+                turns.append(likeliest_turn(training, moves=position == "anywhere"))
+            poses += [Parts(self.distortion, position, turn) for turn in dict.fromkeys(turns)]
+        return list(poses)
+
+    def candidates(self, survey: Survey) -> list[Candidate]:
+        """Return each kind of terminal with the distortions that suit it."""
+
+        def candidate(kind: type[Alphabet], distortion: float | str, belief: float) -> Candidate:
+            given = self.distortion if self.distortion != "auto" else distortion
+            return Candidate(clone(self).set_params(distortion=given), kind, belief)
+
+        if not survey.has_room_for_shapes:
+            return [candidate(pixel_terminals(survey), 0.0, 1), candidate(KINDS["tones"], 0.0, 0)]
+        return [
+            candidate(KINDS["learned"], _STRONG, belief=1),
+            candidate(KINDS["learned"], _MILD, belief=1),
+            candidate(KINDS["reflectance"], _MILD, belief=0.5),
+            candidate(KINDS["contrast"], "auto", belief=1),
+            candidate(KINDS["tones"], 0.0, belief=0),
+        ]
 
     def prepare(self, training: TrainingSet, kind: type[Alphabet], size: Size) -> Grower:
         """Fit the terminals, and settle the cells, the copies and the number of prototypes."""
-        survey, distortion = training.survey, self._distortion_for(training)
+        return self.rehearse(training, kind, size).grower(n_jobs=1)
+
+    def rehearse(self, training: TrainingSet, kind: type[Alphabet], size: Size) -> Rehearsal:
+        """Return the means to score held-out images, and then to grow."""
+        resolved, shape = self._resolved(training), training.survey.shape
+        frame = None if kind.working_shape(shape) == shape else Frame(kind.working_shape(shape))
+        if resolved.position == "anywhere":
+            box = kind.working_shape((min(max(shape), _LARGEST_BOX),) * 2)
+            frame = figure_frame(training, box, turns=bool(resolved.rotation))
+        if resolved.rotation:
+            upright, band = frame or Frame(shape), principal_bands(training.survey.probe, 1)[:, 0]
+            frame = TurningFrame(upright.shape, upright, float(resolved.rotation), band)
+        survey = training.survey_through(frame)
         grid = even_grid(survey.shape, kind.cell_size(survey.shape))
         alphabet = kind.fitted_to(survey, grid)
-        overall = alphabet.overall(survey.probe, grid)
-        n_cells = (len(grid[0]) - 1) * (len(grid[1]) - 1)
-        n_examples, n_states = size.budget(training.mean_size, n_cells)
-        if not distortion:  # with no copies, the images alone have to support the states
-            n_states = min(n_states, 2 * np.sqrt(training.mean_size))
-        affordable = _GROWTH_VALUES / max(survey.probe[0].size, n_cells * len(overall))
-        return PartsGrower(
-            init=Parts(distortion),
-            alphabet=alphabet,
+        warp = Warp(
+            float(resolved.distortion),
+            survey.background,
+            survey.is_noisy,
+            min(float(resolved.rotation), STEP) / 2.2,
+        )
+        finish = partial(_grower, resolved, training, survey, size, frame, grid, warp)
+        if not kind.shares_covariance:
+            return GrownRehearsal(finish(alphabet), training)
+        return ClosedFormRehearsal(
+            training,
+            alphabet=cast(SharedGaussian, alphabet),
+            frame=frame or Frame(shape),
             grid=grid,
-            overall=overall,
-            n_examples=max(round(min(n_examples, affordable)), 8),
-            n_states=size.n_states or round(n_states),
-            warp=Warp(distortion, survey.background, survey.is_noisy),
+            warp=warp,
+            covariance_of=ByPlace,
+            finish=finish,
         )
 
-    def _distortion_for(self, training: TrainingSet) -> float:
-        if isinstance(self.distortion, str):
-            check_option("distortion", self.distortion, ["auto"], "a number")
-            return float(training.survey.is_picture * min(10 / training.mean_size, 1) ** 0.13)
-        check_scalar(self.distortion, "distortion", Real, min_val=0, max_val=_STRONGEST)
-        return float(self.distortion)
+    def _check_parameters(self) -> None:
+        check_option("position", self.position, ["auto", "fixed", "anywhere"])
+        for name, most in ("distortion", _STRONGEST), ("rotation", 180):
+            if isinstance(value := getattr(self, name), str):
+                check_option(name, value, ["auto"], "a number")
+            else:
+                check_scalar(value, name, Real, min_val=0, max_val=most)
+
+    def _resolved(self, training: TrainingSet) -> "Parts":
+        """Give each "auto" that no choice has resolved its usual value."""
+        self._check_parameters()
+        usual = {
+            # The more images there are, the less they need copies.
+            "distortion": round(
+                training.survey.is_picture * min(10 / training.mean_size, 1) ** 0.13, 2
+            ),
+            "position": "fixed",
+            "rotation": 0.0,
+        }
+        given = {name: value for name, value in self.get_params().items() if value != "auto"}
+        return Parts(**usual | given)
+
+
+def _grower(
+    init: Parts,
+    training: TrainingSet,
+    survey: Survey,
+    size: Size,
+    frame: Frame | None,
+    grid: Grid,
+    warp: Warp,
+    alphabet: Alphabet,
+) -> "PartsGrower":
+    overall, effort = (
+        alphabet.overall(survey.probe, grid),
+        alphabet.part_style.effort,
+    )
+    is_hidden = init.position == "anywhere" or bool(init.rotation)
+    effort *= _EFFORT_FOR_TURNS if init.rotation else 1
+    n_cells = (len(grid[0]) - 1) * (len(grid[1]) - 1)
+    budget = size.budget(training.mean_size, n_cells)
+    n_examples, n_states = effort * budget.n_examples, effort * budget.n_states
+    if not warp.makes_copies:  # the images alone have to support the states
+        n_states = min(n_states, 2 * np.sqrt(training.mean_size))
+    affordable = _GROWTH_VALUES / max(survey.probe[0].size, n_cells * len(overall))
+    return PartsGrower(
+        init=init,
+        alphabet=alphabet,
+        grid=grid,
+        overall=overall,
+        n_examples=max(round(min(n_examples, affordable)), 8),
+        n_states=size.n_states or round(min(n_states, 256)),
+        warp=warp,
+        frame=replace(frame, ground=overall) if frame and is_hidden else frame,
+    )
 
 
 @saved_as("parts grower")
@@ -90,6 +212,8 @@ class PartsGrower(Grower):
     ``overall`` is the emission of all training pixels together, which others are smoothed towards.
     """
 
+    is_calibrated = False
+
     init: Parts
     alphabet: Alphabet
     grid: Grid
@@ -97,30 +221,37 @@ class PartsGrower(Grower):
     n_examples: int
     n_states: int
     warp: Warp
+    frame: Frame | None = None
 
     def for_rehearsal(self) -> Grower:
         """Make fewer copies."""
-        return replace(self, n_examples=round(self.n_examples * _REHEARSAL_EFFORT))
+        n_examples = min(round(self.n_examples * _REHEARSAL_EFFORT), _MOST_REHEARSAL_EXAMPLES)
+        return replace(
+            self, n_examples=n_examples, n_states=min(self.n_states, max(n_examples // 8, 2))
+        )
 
     def grow(self, sample: Sample, rng: np.random.Generator, n_jobs: int | None) -> Fit:
         """Grow from the images and distorted copies. The copies' counts become the prior."""
         some = sample.some(self.n_examples * 2 // 3, rng)
         images, shares = as_float(some.images), np.cumsum(normalize(some.weights))
-        n_copies = self.n_examples - len(images) if self.warp.strength else 0
+        images = self.frame.aligned(images) if self.frame else images
+        n_copies = self.n_examples - len(images) if self.warp.makes_copies else 0
         sources = np.searchsorted(shares, (np.arange(n_copies) + 0.5) / max(n_copies, 1))
         tasks: list[tuple[Any, ...]] = [
-            (images[rows], None) for rows in chunk_slices(len(images), _PIECE)
+            (images[rows], None) for rows in chunk_slices(len(images), _PIECE, _PIECE)
         ]
         tasks += [
-            (Rows(images, sources[rows]), *rng.spawn(1)) for rows in chunk_slices(n_copies, _PIECE)
+            (Rows(images, sources[rows]), *rng.spawn(1))
+            for rows in chunk_slices(n_copies, _PIECE, _PIECE)
         ]
         return cluster_into_grammar(
             np.concatenate(list(parallel_map(self._describe, tasks, n_jobs))),
             n_originals=len(images),
-            # Weights that stand for repeats leave a copy worth one image; fractions scale it too.
+            # A class of little weight has light copies too.
             copy_weight=min(sample.weights.mean(), 1),
             alphabet=self.alphabet,
             grid=self.grid,
+            frame=self.frame,
             overall=self.overall,
             n_states=self.n_states,
             rng=rng,

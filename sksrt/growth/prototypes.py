@@ -10,6 +10,7 @@ from .._jit import kernel
 from .._parallel import chunk_slices
 from ..emissions import Alphabet
 from ..grammar import Grammar
+from ..grammar.frames import Frame
 from ..learning.em import Fit
 from ..structure import Counts, Grid
 from ..structure.runs import starts
@@ -76,6 +77,7 @@ def _label_regions(
     tree: np.ndarray,
     points: np.ndarray,
     n_states: int,
+    largest_part: float,
     rng: np.random.Generator,
     n_jobs: int | None,
 ) -> np.ndarray:
@@ -89,7 +91,9 @@ def _label_regions(
     regions["begin"] = regions["end"] - area * points.shape[3]
     regions["most"] = np.minimum(n_states, max(24, n_states * _STATES_PER_CELL) * area)
     states = np.zeros((len(tree), len(points)), np.int32)
-    states[tree["children"][~is_leaf].T] = cluster_regions(ordered, regions, rng, n_jobs)
+    is_part = area <= largest_part
+    halves = tree["children"][~is_leaf][is_part].T
+    states[halves] = cluster_regions(ordered, regions[is_part], rng, n_jobs)
     return states
 
 
@@ -100,6 +104,7 @@ def cluster_into_grammar(
     copy_weight: float,
     alphabet: Alphabet,
     grid: Grid,
+    frame: Frame | None,
     overall: np.ndarray,
     n_states: int,
     rng: np.random.Generator,
@@ -116,7 +121,7 @@ def cluster_into_grammar(
     )
     style = alphabet.part_style
     tree = balanced_tree(cells.shape[1:3], style.tallest)
-    states = _label_regions(tree, points, n_states, rng, n_jobs)
+    states = _label_regions(tree, points, n_states, style.largest_part, rng, n_jobs)
     sizes = states.max(1).astype(np.int64) + 2  # the last state of a block is its wild card
     sizes[-1], is_leaf = 1, tree["axis"] == UNCUT
     rules = np.empty(len(tree) // 2 * (len(cells) + 2 * sizes.max()), _RULE)
@@ -147,5 +152,5 @@ def cluster_into_grammar(
     parents = structure.rule_parents
     probabilities = counts.rules / np.bincount(parents, counts.rules)[parents]
     emissions = alphabet.estimate(counts.terminals)
-    grammar = Grammar(structure, alphabet, root, probabilities, stop, emissions)
+    grammar = Grammar(structure, alphabet, root, probabilities, stop, emissions, frame=frame)
     return Fit(grammar, (prior + from_copies * copy_weight).compact())

@@ -26,9 +26,12 @@ from ..structure.trees import (
     tree_structure,
 )
 from .alignment import Figure, align
-from .base import Grower, Size, Strategy, even_grid
+from .base import Size, Strategy, even_grid, pixel_terminals
+from .grower import Grower
 
 _PRIOR_IMAGES = 100
+_LONGEST_SIDE = 64
+_SCREENED_CLASSES, _SCREENED_IMAGES, _HOPELESS = 2, 20, 0.4
 
 
 @saved_as("Stencil")
@@ -43,6 +46,22 @@ class Stencil(Strategy):
         """Fit the terminals to single pixels."""
         alphabet = kind.fitted_to(training.survey, even_grid(training.survey.shape))
         return StencilGrower(Stencil(), alphabet, size.n_states)
+
+
+def may_be_stencils(training: TrainingSet) -> bool:
+    """Tell whether stencils are worth a rehearsal, which is slow.
+
+    They are not on clean images, or if a shifted figure explains little of how pixels go together.
+    """
+    survey, rng = training.survey, training.rng("stencils")
+    if not (survey.is_noisy and survey.is_picture and max(survey.shape) <= _LONGEST_SIDE):
+        return False
+    alphabet = pixel_terminals(survey).fitted_to(survey, even_grid(survey.shape))
+    samples = (
+        sample.some(_SCREENED_IMAGES, rng) for sample in training.samples[:_SCREENED_CLASSES]
+    )
+    figures = [align(sample, alphabet, rng) for sample in samples]
+    return sum(f.unexplained for f in figures) < _HOPELESS * sum(f.covariance for f in figures)
 
 
 @saved_as("stencil grower")

@@ -15,11 +15,13 @@ from .._parallel import sent_once
 from .._state import saved_as
 from ..grammar import Grammar
 from ..grammar.inference import chunks_for, finite_log_partition, total_counts
+from ..grammar.plane import own_shape, read, take_in
 from ..structure import Counts
 from .maximization import maximize
 from .sample import Sample
 
 _STEP_DECAY = 0.8
+_MOST_READ_ONCE = 1000  # images whose costly statistics are kept from step to step
 
 
 @saved_as("fit")
@@ -67,6 +69,9 @@ class EM:
         """Improve a grammar until a step gains less than ``tol`` a pixel."""
         shape, total = sample.images.shape[1:3], sample.weights.sum()
         peak, bounds = _peak_log_prior(start.grammar, start.prior), list[float]()
+        grammar, own = start.grammar, own_shape(start.grammar, start.grammar, shape)
+        grid, n_statistics = grammar.structure.lines(own), grammar.emissions.shape[1]
+        n_observations = grammar.alphabet.n_observations(own, grid, n_statistics)
         for step in self._steps(start, sample, lambda counts: counts):
             offset = finite_log_partition(step.grammar, shape) if self.normalized else 0
             likelihood = float(step.counts.log_likelihood / total - offset)
@@ -75,7 +80,7 @@ class EM:
             gain = bounds[-1] - bounds[-2] if has_stepped else np.inf
             if gain < -1e-7 * (1 + abs(bounds[-1]) + abs(peak) / total):
                 raise FloatingPointError(f"EM's objective fell from {bounds[-2]} to {bounds[-1]}.")
-            converged = bool(abs(gain) < self.tol * np.prod(shape))
+            converged = bool(abs(gain) < self.tol * n_observations)
             if (has_stepped and self.should_stop()) or converged or len(bounds) > self.max_iter:
                 break
         grammar, counts = replace(step.grammar), step.counts.compact()  # without the cached charts
@@ -100,6 +105,8 @@ class EM:
     ) -> Iterator[_Step]:
         grammar, shape = start.grammar, sample.images.shape[1:3]
         pixels, weights = zip(*chunks_for(grammar, sample.images, sample.weights), strict=True)
+        if not grammar.alphabet.is_density and len(sample) <= _MOST_READ_ONCE:
+            pixels = tuple(read(grammar, take_in(grammar, chunk)) for chunk in pixels)
         chunks = list(zip(sent_once(pixels, self.n_jobs), weights, strict=True))
         while True:
             counts = blend(total_counts(grammar, chunks, shape, self.n_jobs))

@@ -1,6 +1,6 @@
 """Training images as a weighted set, which is the same in any order and with any repeats."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,13 +10,14 @@ from .._images import as_float
 from .._parallel import chunk_slices
 
 _CHUNK_VALUES = 2**19
+_CONVERTED_AT_ONCE = 32
 
 
 @dataclass(frozen=True)
 class Rows:
     """Some rows of a batch, read only when they are needed. The batch may be a memory map."""
 
-    batch: np.ndarray
+    batch: Any
     index: np.ndarray
 
     @property
@@ -38,6 +39,24 @@ class Rows:
 
 
 @dataclass(frozen=True)
+class Converted:
+    """A batch whose images go through a function when they are read. ``shape`` is the result's."""
+
+    images: Any
+    convert: Callable[[Any], np.ndarray]
+    shape: tuple[int, ...]
+
+    def __getitem__(self, index: np.ndarray) -> np.ndarray:
+        converted = np.empty((len(index), *self.shape[1:]))
+        for rows in chunk_slices(len(index), _CONVERTED_AT_ONCE, _CONVERTED_AT_ONCE):
+            if isinstance(self.images, list):
+                converted[rows] = self.convert([self.images[k] for k in index[rows]])
+            else:
+                converted[rows] = self.convert(np.asarray(self.images[index[rows]]))
+        return converted
+
+
+@dataclass(frozen=True)
 class Sample:
     """Distinct images with positive weights."""
 
@@ -55,6 +74,20 @@ class Sample:
             one, other = as_float(images[row : row + 2])
             is_new[row + 1] = not np.array_equal(one, other, equal_nan=True)
         return cls(images[is_new], np.bincount(np.cumsum(is_new) - 1, weights[order]))
+
+    @classmethod
+    def of(cls, images: np.ndarray, weights: np.ndarray) -> "Sample":
+        """Hold an array of images that are distinct already."""
+        return cls(Rows(images, np.arange(len(images))), weights)
+
+    def converted(self, convert: Callable[[Any], np.ndarray], shape: tuple[int, ...]) -> "Sample":
+        """Return the same images, as a function turns them into this height and width."""
+        batch = Converted(self.images, convert, (len(self), *shape, self.images.shape[3]))
+        return Sample(Rows(batch, np.arange(len(self))), self.weights)
+
+    def signature(self) -> tuple[float, ...]:
+        """Return a key that puts samples in an order that their labels have no part in."""
+        return (*_keys(self.images[:1])[0], len(self), *_keys(self.images[-1:])[0])
 
     def __len__(self) -> int:
         return len(self.weights)

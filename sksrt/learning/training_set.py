@@ -1,6 +1,7 @@
 """The training images of all groups: one for each class, or a density's only one."""
 
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -8,9 +9,16 @@ import numpy as np
 from .._images import as_float
 from .._parameters import generator_for
 from ..emissions import Survey
+from ..grammar.frames import Frame
+from .held_out import HeldOut
 from .sample import Sample
 
 _PROBE_IMAGES, _PROBE_VALUES = 200, 2**21
+
+
+def weight_unit(samples: Iterable[Sample]) -> float:
+    """Return the weight that counts as one image against the priors: that of a typical one."""
+    return float(np.median(np.concatenate([sample.weights for sample in samples])))
 
 
 @dataclass(frozen=True)
@@ -32,7 +40,23 @@ class TrainingSet:
     @cached_property
     def survey(self) -> Survey:
         """What the images are like."""
+        probe = np.concatenate([as_float(sample.images) for sample in self.probe_samples()])
+        return Survey.of((chunk for sample in self.samples for chunk in sample.chunks()), probe)
+
+    def probe_samples(self) -> list[Sample]:
+        """Return a few images of each group, which stand for all in a survey."""
         most = min(_PROBE_IMAGES, _PROBE_VALUES // int(np.prod(self.samples[0].images.shape[1:])))
         each, rng = max(most // len(self.samples), 1), self.rng("survey")
-        probe = np.concatenate([as_float(sample.some(each, rng).images) for sample in self.samples])
-        return Survey.of((chunk for sample in self.samples for chunk in sample.chunks()), probe)
+        return [sample.some(each, rng) for sample in self.samples]
+
+    def survey_through(self, frame: Frame | None) -> Survey:
+        """Return what the images are like in a frame."""
+        if frame is None:
+            return self.survey
+        probe = frame.likeliest(self.survey.probe)
+        return replace(self.survey, probe=probe, values=None, is_integer=False)
+
+    @cached_property
+    def held_out(self) -> HeldOut:
+        """The images on which strategies are compared."""
+        return HeldOut.of(self.samples, self.rng("held out"))

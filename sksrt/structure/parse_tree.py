@@ -1,10 +1,12 @@
 """The parse of one image."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from .._state import saved_as
+
+GROUND = -1  # the state of what lies around a figure
 
 
 @saved_as("ParseTree")
@@ -17,7 +19,7 @@ class ParseTree:
     Attributes
     ----------
     states : ndarray of shape (n_nodes,)
-        The state of each node.
+        The state of each node, or -1 for the ground around a figure and the cuts that part them.
     parents : ndarray of shape (n_nodes,)
         The parent of each node; -1 for the root.
     boxes : ndarray of shape (n_nodes, 4)
@@ -26,6 +28,9 @@ class ParseTree:
         The joint log probability of the tree and the image.
     state_names : tuple of str or None
         The names of a hand-written grammar's states.
+    angle : float
+        How many degrees anticlockwise the figure lies turned. Its boxes are given before that
+        turn about its middle.
     """
 
     states: np.ndarray
@@ -33,6 +38,7 @@ class ParseTree:
     boxes: np.ndarray
     log_probability: float
     state_names: tuple[str, ...] | None = None
+    angle: float = 0.0
 
     @property
     def leaves(self) -> np.ndarray:
@@ -48,6 +54,18 @@ class ParseTree:
             labels[top:bottom, left:right] = self.states[leaf]
         return labels
 
+    @property
+    def figure(self) -> np.ndarray:
+        """The top, left, bottom and right of the figure: all of the image but its ground."""
+        return self.boxes[np.argmax(self.states != GROUND)]
+
+    def without_empty_regions(self) -> "ParseTree":
+        """Return the tree without the nodes that cover no pixel."""
+        kept = np.all(self.boxes[:, 2:] > self.boxes[:, :2], -1)
+        renumbered = np.append(np.cumsum(kept) - 1, -1)
+        parents = renumbered[self.parents[kept]]
+        return replace(self, states=self.states[kept], parents=parents, boxes=self.boxes[kept])
+
     def children(self, node: int) -> np.ndarray:
         """Return a node's children, the upper or left one first."""
         return np.flatnonzero(self.parents == node)
@@ -55,6 +73,8 @@ class ParseTree:
     def name(self, node: int) -> str:
         """Return the name of a node's state, or its number."""
         state = self.states[node]
+        if state == GROUND:
+            return "ground"
         return self.state_names[state] if self.state_names else str(state)
 
     def __str__(self) -> str:

@@ -43,5 +43,5 @@ def test_noisy_print_gets_stencils_and_noisy_handwriting_does_not():
     digits = load_digits()
     written = np.kron(digits.images[:100] > 7, np.ones((2, 2), bool))
     written ^= np.random.default_rng(0).random(written.shape) < 0.1
-    assert terminals(written, digits.target[:100]) == "Edges"
+    assert terminals(written, digits.target[:100]) == "Contrast"
     assert terminals(*make_noisy_digits(10, 0.1, 0)) == "Categorical"

@@ -1,0 +1,176 @@
+"""Float images resampled: boxes to one shape, turns and warps, and maps carried back."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ._jit import kernel
+
+_SMOOTHING_STEPS = 3
+
+
+class Boxes(NamedTuple):
+    """One box an image, from ``start`` to ``stop``, each (row, column). It may overhang."""
+
+    start: np.ndarray
+    stop: np.ndarray
+
+    @classmethod
+    def whole(cls, images: np.ndarray) -> "Boxes":
+        """Return the boxes that are just the images."""
+        return cls(np.zeros((len(images), 2)), np.tile(images.shape[1:3], (len(images), 1)) * 1.0)
+
+    def take(self, rows: Any) -> "Boxes":
+        """Return some of the boxes."""
+        return Boxes(self.start[rows], self.stop[rows])
+
+    def within(self, outer: "Boxes", shape: tuple[int, ...]) -> "Boxes":
+        """Carry boxes back from a ``shape`` to the images that ``outer`` boxes were taken from."""
+        step = (outer.stop - outer.start) / shape[:2]
+        return Boxes(outer.start + self.start * step, outer.start + self.stop * step)
+
+    def inverse(self, old: tuple[int, ...], new: tuple[int, ...]) -> "Boxes":
+        """Return where whole images of the ``old`` shape lie in these boxes' ``new`` pixels."""
+        step = (self.stop - self.start) / new[:2]
+        return Boxes(-self.start / step, (old[:2] - self.start) / step)
+
+
+def _taps(start: np.ndarray, stop: np.ndarray, n_from: int, n_to: int) -> np.ndarray:
+    """Return (box, new pixel, old pixel) weights: a triangle as wide as the larger pixel.
+
+    A row sums to the share of the new pixel that lies within the image.
+    """
+    step = ((stop - start) / n_to)[:, None]
+    centres, reach = start[:, None] + (np.arange(n_to) + 0.5) * step, np.maximum(step, 1)
+    distances = np.abs(np.arange(n_from) + 0.5 - centres[..., None]) / reach[..., None]
+    taps = np.maximum(1 - distances, 0)
+    inside = np.clip(np.minimum(centres, n_from - centres) / step + 0.5, 0, 1)
+    return taps * (inside / np.maximum(taps.sum(-1), 1e-12))[..., None]
+
+
+def _both_taps(boxes: Boxes, old: tuple[int, ...], new: tuple[int, ...]) -> list[np.ndarray]:
+    return [_taps(boxes.start[:, k], boxes.stop[:, k], old[k], new[k]) for k in (0, 1)]
+
+
+def resample(
+    images: np.ndarray,
+    boxes: Boxes,
+    shape: tuple[int, ...],
+    beyond: np.ndarray | float = 0.0,
+    least_known: float = 0.5,
+) -> np.ndarray:
+    """Resample a box of each image, or the same one of all. ``beyond`` is each one's outside.
+
+    A new pixel is NaN where less than ``least_known`` of its source is known.
+    """
+    rows, columns = (taps[:, None] for taps in _both_taps(boxes, images.shape[1:3], shape))
+    outside = np.broadcast_to(beyond, (len(images), images.shape[3]))[..., None, None]
+    planes = np.ascontiguousarray(np.moveaxis(images, 3, 1)) - outside
+    if (holes := np.isnan(planes)).any():
+        known = 1 - rows @ (1.0 * holes) @ columns.mT
+        sums = rows @ np.where(holes, 0, planes) @ columns.mT
+        planes = sums / np.where(known >= least_known, known, np.nan)
+    else:
+        planes = rows @ planes @ columns.mT
+    return np.ascontiguousarray(np.moveaxis(planes + outside, 1, 3))
+
+
+def resize(images: np.ndarray, shape: tuple[int, ...], least_known: float = 0.5) -> np.ndarray:
+    """Stretch whole images to one height and width."""
+    if images.shape[1:3] == tuple(shape):
+        return images
+    return resample(images, Boxes.whole(images[:1]), shape, least_known=least_known)
+
+
+def carry_back(maps: np.ndarray, boxes: Boxes, shape: tuple[int, ...]) -> np.ndarray:
+    """Share out each value of resampled boxes among the pixels that it came from."""
+    rows, columns = _both_taps(boxes, shape, maps.shape[1:])
+    return rows.mT @ maps @ columns
+
+
+def fill_holes(images: np.ndarray) -> np.ndarray:
+    """Fill NaN pixels smoothly from those around them, or with 0 if an image has no others."""
+    if not len(holed := np.flatnonzero(np.isnan(images).any((1, 2, 3)))):
+        return images
+    shape, some, filled = images.shape[1:3], images[holed], images.copy()
+    if max(shape) == 1:
+        return np.nan_to_num(images)
+    coarse = fill_holes(resize(some, tuple(-(-side // 2) for side in shape), least_known=0.02))
+    holes = np.isnan(some)
+    some = np.where(holes, resize(coarse, shape), some)
+    for _ in range(_SMOOTHING_STEPS):
+        wide = np.pad(some, ((0, 0), (1, 1), (1, 1), (0, 0)), "edge")
+        around = wide[:, 2:, 1:-1] + wide[:, :-2, 1:-1] + wide[:, 1:-1, 2:] + wide[:, 1:-1, :-2]
+        some = np.where(holes, around / 4, some)
+    filled[holed] = some
+    return filled
+
+
+def scaled_shape(shape: tuple[int, ...], least_side: int, most_side: int) -> tuple[int, int]:
+    """Return the nearest shape of the same proportions whose mean side is within two limits."""
+    side = np.sqrt(shape[0] * shape[1])
+    scale = np.clip(side, least_side, most_side) / side
+    return max(round(shape[0] * scale), 1), max(round(shape[1] * scale), 1)
+
+
+@kernel()
+def _read_at(
+    images: np.ndarray, positions: np.ndarray, background: float, smooth: bool, out: np.ndarray
+) -> None:
+    """Read each image at (row, column) positions. A pixel is NaN where most of its source is."""
+    n_images, height, width, n_channels = images.shape
+    for n in range(n_images):
+        for y in range(height):
+            for x in range(width):
+                row, column = positions[n, 0, y, x], positions[n, 1, y, x]
+                if not smooth:
+                    row, column = np.rint(row), np.rint(column)
+                top, left = int(np.floor(row)), int(np.floor(column))
+                is_inside = 0 <= top < height - 1 and 0 <= left < width - 1
+                down, right = row - top, column - left
+                for c in range(n_channels):
+                    if is_inside:  # the usual case, in which nothing needs checking
+                        upper, lower = images[n, top, left, c], images[n, top + 1, left, c]
+                        upper += right * (images[n, top, left + 1, c] - upper)
+                        lower += right * (images[n, top + 1, left + 1, c] - lower)
+                        out[n, y, x, c] = upper + down * (lower - upper)
+                        if not np.isnan(out[n, y, x, c]):
+                            continue
+                    total = known = 0.0
+                    for v in range(top, top + 2):
+                        for u in range(left, left + 2):
+                            if (0 <= v < height and 0 <= u < width) or np.isnan(background):
+                                value = images[
+                                    n, min(max(v, 0), height - 1), min(max(u, 0), width - 1), c
+                                ]
+                            else:
+                                value = background
+                            if not np.isnan(value):
+                                weight = (1 - abs(row - v)) * (1 - abs(column - u))
+                                total += weight * value
+                                known += weight
+                    out[n, y, x, c] = total / known if known > 0.5 else np.nan
+
+
+def read_at(images: np.ndarray, places: np.ndarray, background: float, smooth: bool) -> np.ndarray:
+    """Read each image at (row, column) places. A NaN ``background`` repeats the border."""
+    out = np.empty(images.shape)
+    _read_at(
+        np.require(images, float, ["C", "W"]), np.ascontiguousarray(places), background, smooth, out
+    )
+    return out
+
+
+def turned_places(places: np.ndarray, degrees: np.ndarray) -> np.ndarray:
+    """Turn each image's (2, height, width) places about its middle."""
+    middle = (np.array(places.shape[-2:])[:, None, None] - 1) / 2
+    offsets, angles = places - middle, np.radians(degrees)[:, None, None, None]
+    across = offsets[..., ::-1, :, :] * np.array([-1, 1])[:, None, None]
+    return middle + np.cos(angles) * offsets + np.sin(angles) * across
+
+
+def turn(images: np.ndarray, degrees: np.ndarray) -> np.ndarray:
+    """Turn each image clockwise about its middle."""
+    if not degrees.any():
+        return images
+    return read_at(images, turned_places(np.indices(images.shape[1:3]), degrees), np.nan, True)

@@ -1,0 +1,1 @@
+"""What the terminals that describe whole cells are built from."""

@@ -1,0 +1,106 @@
+"""The hidden box: a grammar lies on a figure, wherever and however large, and the rest is ground.
+
+A sum over every box would spend nearly all its time on boxes of no weight. The ink proposes a few,
+the same for every class, and the likelihood sums over those.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import ndimage
+
+from .._resampling import Boxes, resample
+from .._state import saved_as
+from .figures import border_of, ink_of, known_median, moments_of
+from .frames import Frame, Views
+
+_REACH = 2.3  # from a figure's centre to the side of its box, in deviations
+_WITHIN_AN_IMAGE = np.pad(np.ones((1, 3, 3), bool), ((1, 1), (0, 0), (0, 0)))
+_TRIM_STEPS = 3
+_SIZE_TRUST = 0.5  # among clutter, how much a blob's own size counts against the typical one
+_OTHER_BOXES: list[tuple[float, float, float]] = []
+_ASPECT = 0.5
+
+
+@saved_as("figure frame")
+@dataclass(frozen=True, eq=False)
+class FigureFrame(Frame):
+    """Boxes around the ink, each resampled to ``shape``.
+
+    Attributes
+    ----------
+    band : ndarray of shape (n_channels,)
+        The channels' weights in the grey.
+    among_clutter : bool
+        Whether the figure is one blob among scraps, rather than all of the ink.
+    typical_size : float
+        The deviation of a training figure's ink, in pixels.
+    keeps_proportions : bool
+        Whether boxes are square, as they must be for figures that turn.
+    """
+
+    band: np.ndarray
+    among_clutter: bool
+    typical_size: float = 1.0
+    keeps_proportions: bool = False
+
+    def views(self, images: np.ndarray) -> Views:
+        """Return every box that the grammar may fill."""
+        figures, boxes = self._figures(images)
+        moves = np.array([(0, 0, 1), *_OTHER_BOXES * self.among_clutter])
+        image = np.tile(np.arange(len(images)), len(moves))
+        shifts, scales = np.split(np.repeat(moves, len(images), 0), [2], 1)
+        centres, sides = ((boxes.stop + sign * boxes.start)[image] / 2 for sign in (1, -1))
+        centres, sides = centres + shifts * 2 * sides, sides * scales
+        boxes = Boxes(centres - sides, centres + sides)
+        pixels = resample(figures[image], boxes, self.shape, known_median(border_of(images))[image])
+        return Views(pixels, boxes, image, np.zeros(len(image)))
+
+    def likeliest(self, images: np.ndarray) -> np.ndarray:
+        """Return the first view of each image."""
+        return resample(*self._figures(images), self.shape, known_median(border_of(images)))
+
+    def sizes(self, images: np.ndarray) -> np.ndarray:
+        """Return the deviation of each image's figure."""
+        ink = self._ink(images)
+        ink = ink * _is_main_blob(ink) if self.among_clutter else ink
+        return np.sqrt(np.mean(moments_of(ink).deviation ** 2, 1))
+
+    def _ink(self, images: np.ndarray) -> np.ndarray:
+        return ink_of(np.einsum("nyxc,c->nyx", images, self.band))
+
+    def _figures(self, images: np.ndarray) -> tuple[np.ndarray, Boxes]:
+        """Return the images without their clutter, and the likeliest box of each."""
+        ink = self._ink(images)
+        if self.among_clutter:
+            is_figure = _is_main_blob(ink)
+            is_scrap = (
+                ndimage.binary_dilation((ink > 0) & ~is_figure, _WITHIN_AN_IMAGE) & ~is_figure
+            )
+            ground = known_median(border_of(images))[:, None, None]
+            images, ink = np.where(is_scrap[..., None], ground, images), ink * is_figure
+        centres, deviations = moments_of(ink)
+        for _ in range(_TRIM_STEPS * self.among_clutter):  # a scrap that touches it lies far out
+            places = np.indices(ink.shape[1:]) + 0.5 - centres[..., None, None]
+            distances = np.hypot(places[:, 0], places[:, 1]) / self.typical_size
+            centres, deviations = moments_of(ink * np.clip(3.2 - distances, 0, 1))
+        sizes = np.sqrt(np.mean(deviations**2, 1, keepdims=True))
+        # A thin stroke is widened part of the way, so that it stays thinner than a round figure.
+        shapes = (deviations / sizes) ** (0 if self.keeps_proportions else _ASPECT)
+        if self.among_clutter:
+            sizes = self.typical_size * (sizes / self.typical_size) ** _SIZE_TRUST
+        reach = _REACH * sizes * shapes
+        return images, Boxes(centres - reach, centres + reach)
+
+
+_BLOB = 0.2
+
+
+def _is_main_blob(ink: np.ndarray) -> np.ndarray:
+    """Mark each image's heaviest connected blob of ink."""
+    blobs, n_blobs = ndimage.label(ink > _BLOB, _WITHIN_AN_IMAGE)
+    masses = np.bincount(blobs.ravel(), ink.ravel(), n_blobs + 1)
+    masses[0] = 0
+    by_pixel = masses[blobs]
+    is_core = by_pixel >= 0.6 * by_pixel.max((1, 2), keepdims=True)
+    return ndimage.binary_dilation(is_core, _WITHIN_AN_IMAGE)

@@ -1,0 +1,226 @@
+"""Scores of training images under grammars that have not seen them."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from functools import cached_property, partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._parallel import chunk_slices, parallel_map
+from ..emissions.features.covariance import SharedCovariance
+from ..emissions.features.shared import GROUND_BREADTH, SharedGaussian
+from ..grammar import Grammar
+from ..grammar.frames import Frame
+from ..grammar.inference import log_likelihoods
+from ..learning.sample import Sample
+from ..learning.training_set import TrainingSet
+from ..structure import Grid
+from .distortion import Warp
+from .grower import Grower
+
+_GROWN_FOLDS, _CLOSED_FOLDS = 3, 5
+_GLIMPSED_CLASSES = 10
+_STAND_IN_DISTORTION = 1.0
+_FEWEST_EXAMPLES, _MOST_EXAMPLES, _COPIES_AN_IMAGE = 700, 2000, 3
+_MOST_COPIES = 40  # of one image
+_PIECE = 64  # images that are distorted and described at a time
+
+
+class Glimpse(NamedTuple):
+    """The scores of some held-out images, in the first few classes."""
+
+    rows: np.ndarray
+    scores: np.ndarray
+
+
+class Rehearsal(ABC):
+    """One candidate, tried on ``training.held_out``."""
+
+    is_costly = False  # whether a glimpse saves much
+
+    def __init__(self, training: TrainingSet) -> None:
+        self.training, self.held = training, training.held_out
+
+    @abstractmethod
+    def scores(self, n_jobs: int | None, thin: bool = False) -> np.ndarray:
+        """Return each held-out image's log likelihood under each class.
+
+        With ``thin``, every class learns from as few images as the smallest has.
+        """
+
+    @abstractmethod
+    def grower(self, n_jobs: int | None) -> Grower:
+        """Return the candidate, made ready for the whole training set."""
+
+    def glimpse(self, n_jobs: int | None) -> Glimpse:
+        """Return a part of the scores."""
+        return Glimpse(np.arange(len(self.held.labels)), self.scores(n_jobs))
+
+    @cached_property
+    def tests(self) -> np.ndarray:
+        """The images to score. A distorted copy stands in for the only image of a class."""
+        images, survey, is_lone = self.held.images.copy(), self.training.survey, self.held.is_lone
+        warp = Warp(_STAND_IN_DISTORTION, survey.background, survey.is_noisy)
+        if is_lone.any():
+            images[is_lone] = warp.distort(images[is_lone], self.training.rng("stand-ins"))
+        return images
+
+    def _by_fold(
+        self, n_folds: int, score: Callable[[int, np.ndarray, np.ndarray], np.ndarray], thin: bool
+    ) -> np.ndarray:
+        """Gather ``score(fold, is_trained_on, is_scored)``, with classes of equal size if thin."""
+        held, scores = self.held, np.empty((len(self.held.labels), self.held.n_classes))
+        for fold in np.unique(held.folds(n_folds)).tolist():
+            is_used, is_scored = held.is_trained_on(fold, n_folds), held.folds(n_folds) == fold
+            if thin:
+                is_used = _thinned(is_used, held.labels, fold / n_folds)
+            scores[is_scored] = score(fold, is_used, is_scored)
+        return scores
+
+
+def _thinned(is_used: np.ndarray, labels: np.ndarray, start: float) -> np.ndarray:
+    """Keep as many of each class's images as the smallest has, from a share of the way in."""
+    kept, fewest = np.zeros_like(is_used), np.bincount(labels[is_used]).min()
+    for label in range(labels.max() + 1):
+        rows = np.flatnonzero(is_used & (labels == label))
+        kept[np.roll(rows, -int(start * len(rows)))[:fewest]] = True
+    return kept
+
+
+class GrownRehearsal(Rehearsal):
+    """Grows quick grammars for each fold."""
+
+    is_costly = True
+
+    def __init__(self, grower: Grower, training: TrainingSet) -> None:
+        super().__init__(training)
+        self._grower, self._known = grower, dict[tuple[int, bytes], Grammar]()
+
+    def grower(self, n_jobs: int | None) -> Grower:
+        """Return the grower."""
+        return self._grower
+
+    def glimpse(self, n_jobs: int | None) -> Glimpse:
+        """Score the first fold of the first few classes."""
+        held, n_classes = self.held, min(self.held.n_classes, _GLIMPSED_CLASSES)
+        rows = np.flatnonzero((held.folds(_GROWN_FOLDS) == 0) & (held.labels < n_classes))
+        is_used = held.is_trained_on(0, _GROWN_FOLDS)
+        return Glimpse(rows, self._score(0, is_used, rows, n_classes, n_jobs))
+
+    def scores(self, n_jobs: int | None, thin: bool = False) -> np.ndarray:
+        """Return each held-out image's log likelihood under each class."""
+
+        def score(fold: int, is_used: np.ndarray, is_scored: np.ndarray) -> np.ndarray:
+            return self._score(fold, is_used, is_scored, self.held.n_classes, n_jobs)
+
+        return self._by_fold(_GROWN_FOLDS, score, thin)
+
+    def _score(
+        self, fold: int, is_used: np.ndarray, rows: np.ndarray, n_classes: int, n_jobs: int | None
+    ) -> np.ndarray:
+        held, quick = self.held, self._grower.for_rehearsal()
+        members = [np.flatnonzero(is_used & (held.labels == k)) for k in range(n_classes)]
+        keys = [(fold, own.tobytes()) for own in members]
+        tasks = {
+            key: (
+                Sample.of(held.images[own], np.ones(len(own))),
+                self.training.rng(f"{fold} {k}"),
+                1,
+            )
+            for k, (key, own) in enumerate(zip(keys, members, strict=True))
+            if key not in self._known
+        }
+        fits = parallel_map(quick.grow, list(tasks.values()), n_jobs)
+        self._known.update(zip(tasks, (fit.grammar for fit in fits), strict=True))
+        tests = quick.alphabet.nearest(self.tests[rows])
+        return log_likelihoods([self._known[key] for key in keys], tests, True, n_jobs)
+
+
+class ClosedFormRehearsal(Rehearsal):
+    """Scores by one Gaussian a class, from features that all folds and the final fit share.
+
+    Parameters
+    ----------
+    covariance_of : callable
+        Makes a ``SharedCovariance`` from features and their labels.
+    finish : callable
+        Makes the grower from the terminals with their whitening.
+    """
+
+    def __init__(
+        self,
+        training: TrainingSet,
+        *,
+        alphabet: SharedGaussian,
+        frame: Frame,
+        grid: Grid,
+        warp: Warp,
+        covariance_of: Callable[[np.ndarray, np.ndarray], SharedCovariance],
+        finish: Callable[[SharedGaussian], Grower],
+    ) -> None:
+        super().__init__(training)
+        self.alphabet, self.frame, self.grid, self.warp = alphabet, frame, grid, warp
+        self.covariance_of, self.finish = covariance_of, finish
+        self._covariance: SharedCovariance | None = None
+
+    @cached_property
+    def _sources(self) -> np.ndarray:
+        """The held-out image behind each example: every one itself, and then its copies."""
+        n_images = len(self.held.labels)
+        wanted = np.clip((1 + _COPIES_AN_IMAGE) * n_images, _FEWEST_EXAMPLES, _MOST_EXAMPLES)
+        n_each = np.clip(round(wanted / n_images), 2, _MOST_COPIES)
+        return np.tile(np.arange(n_images), n_each if self.warp.makes_copies else 1)
+
+    def _features(self, images: np.ndarray, n_jobs: int | None, rng: Any = None) -> np.ndarray:
+        """Describe images, after distorting them if given ``rng``."""
+        describe = partial(_describe, self.alphabet, self.grid, self.warp)
+        tasks = [(images[rows], rng and rng.spawn(1)[0]) for rows in _pieces(len(images))]
+        return np.concatenate(list(parallel_map(describe, tasks, n_jobs)))
+
+    def _prepare(self, n_jobs: int | None) -> SharedCovariance:
+        if self._covariance is None:
+            held = self.held
+            classes = np.split(held.images, np.flatnonzero(np.diff(held.labels)) + 1)
+            originals = np.concatenate([self.frame.aligned(images) for images in classes])
+            features = self._features(originals, n_jobs)
+            self._views = self.frame.views(self.tests)
+            is_same = np.array_equal(self._views.pixels, originals, equal_nan=True)
+            self._tests = features if is_same else self._features(self._views.pixels, n_jobs)
+            if len(copied := originals[self._sources[len(originals) :]]):
+                copies = self._features(copied, n_jobs, self.training.rng("examples"))
+                features = np.concatenate([features, copies])
+            self._covariance = self.covariance_of(features, held.labels[self._sources])
+        return self._covariance
+
+    def scores(self, n_jobs: int | None, thin: bool = False) -> np.ndarray:
+        """Return each held-out image's log likelihood under each class."""
+        covariance, views = self._prepare(n_jobs), self._views
+        breadth = GROUND_BREADTH * (views.n_each > 1)
+
+        def score(fold: int, is_used: np.ndarray, is_scored: np.ndarray) -> np.ndarray:
+            tests = self._tests[is_scored[views.image]]
+            by_view = covariance.held_out_scores(is_used[self._sources], tests, breadth).astype(
+                float
+            )
+            return np.logaddexp.reduce(by_view.reshape(views.n_each, -1, by_view.shape[1]))
+
+        return self._by_fold(_CLOSED_FOLDS, score, thin)
+
+    def grower(self, n_jobs: int | None) -> Grower:
+        """Whiten the terminals by all the examples."""
+        return self.finish(self.alphabet.whitened(self._prepare(n_jobs).whitening()))
+
+
+def _pieces(n_images: int) -> list[slice]:
+    return chunk_slices(n_images, _PIECE, _PIECE)
+
+
+def _describe(
+    alphabet: SharedGaussian,
+    grid: Grid,
+    warp: Warp,
+    images: np.ndarray,
+    rng: np.random.Generator | None,
+) -> np.ndarray:
+    return alphabet.features(warp.distort(images, rng) if rng else images, grid)
