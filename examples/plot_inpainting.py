@@ -2,7 +2,7 @@
 Inpainting
 ==========
 
-``inpaint`` fills NaN pixels from the known ones on every side. Each block's own autoregressive
+``inpaint`` fills masked pixels from the known ones on every side. Each block's own autoregressive
 model carries edges and stripes across a gap, where a smooth fill blurs them.
 """
 
@@ -25,7 +25,7 @@ for row, lost in zip(axes, losses, strict=True):
     pictures = {f"{lost.mean():.0%} lost": damaged}
     for name, filled in {
         "Biharmonic": inpaint_biharmonic(image * ~lost, lost),
-        "Quadtree": segmenter.inpaint(damaged),
+        "Quadtree": segmenter.inpaint(image, lost),
     }.items():
         pictures[f"{name}: {peak_signal_noise_ratio(image, filled):.1f} dB"] = filled
     for ax, (title, picture) in zip(row, pictures.items(), strict=True):

@@ -3,8 +3,8 @@ Lossless coding
 ===============
 
 ``code_length`` is the number of bits that an arithmetic coder spends on an image when it predicts
-each pixel by the mixture over all quadtrees. The prior is fitted on another photograph. A single
-block, which is one regression for the whole image, shows what the trees add.
+each pixel by the mixture over all quadtrees. The published model has a fixed prior. By default the
+prior is fitted, here on another photograph, and the predictions are refined as the image is read.
 """
 
 import io
@@ -23,10 +23,13 @@ def png_length(image):
 
 
 training = [data.astronaut()[..., 1]]
+published = QuadtreeARSegmenter(
+    4, min_block_size=1, split_prob=0.5, coef_prior=(0, 1), noise_prior=(1, 1)
+)
 coders = {
     "PNG": png_length,
-    "One block": QuadtreeARSegmenter(split_prob=0).fit(training).code_length,
-    "All quadtrees": QuadtreeARSegmenter().fit(training).code_length,
+    "Published model": published.fit(training).code_length,
+    "Defaults": QuadtreeARSegmenter().fit(training).code_length,
 }
 images = {name: getattr(data, name)() for name in ("camera", "coins", "brick", "text")}
 

@@ -3,7 +3,7 @@ Texture segmentation
 ====================
 
 With ``n_textures``, leaves choose among a few shared texture models, learned from the image itself
-with no labels. The three regions here have the same mean and contrast.
+with no labels, and "auto" finds their number. The three regions here have the same mean and contrast.
 """
 
 import matplotlib.pyplot as plt
@@ -19,7 +19,7 @@ truth = np.where(np.hypot(y - 150, x - 170) < 85, 2, x > 160 + 40 * np.sin(y / 4
 crops = [texture[:320, :320] for texture in (data.brick(), data.grass(), data.gravel())]
 image = np.choose(truth, [(crop - crop.mean()) / crop.std() for crop in crops])
 
-segmenter = QuadtreeARSegmenter(n_textures=3, random_state=0).fit([image])
+segmenter = QuadtreeARSegmenter(n_textures="auto").fit([image])
 tree = segmenter.segment(image)
 agreement = adjusted_rand_score(truth.ravel(), tree.textures.ravel())
 
@@ -27,5 +27,5 @@ figure, (left, right) = plt.subplots(1, 2, figsize=(10, 5.3), layout="constraine
 left.imshow(image, "gray")
 left.set(title="Brick, grass and gravel", xticks=[], yticks=[])
 QuadtreeDisplay(tree, image).plot(right)
-right.set_title(f"Textures found: adjusted Rand index {agreement:.2f}")
+right.set_title(f"{segmenter.n_textures_} textures found: adjusted Rand index {agreement:.2f}")
 plt.show()

@@ -15,6 +15,7 @@ from sklearn.utils.validation import check_array, validate_data
 
 LONGEST_ROW = 64  # flat input up to this long is one row of pixels, unless it is a square
 MOST_CHANNELS = 64
+_VALUES_AT_ONCE = 2**22
 _COLOUR_CHANNELS = 4  # grey, colour and alpha; more are spectral bands
 _FEWEST_VALUES_TO_JUDGE = 32
 
@@ -217,10 +218,32 @@ def _as_array(data: Any, n_channels: int | None = None) -> np.ndarray:
         data = _as_items(data, n_channels)
     if isinstance(data, list) and len(shapes := {item.shape for item in data}) > 1:
         raise ValueError(f"All images must have the same shape; got {sorted(shapes)[:4]}.")
+    if isinstance(data, list) and data and data[0].size > _VALUES_AT_ONCE:
+        data = data[0][None] if len(data) == 1 else _stacked(data, np.result_type(*data))
     array = check_array(data, ensure_all_finite=False, ensure_2d=False, allow_nd=True)
     if array.size == 0:
         check_array(array.reshape(len(array), 0))
-    return array if is_mapped else array.astype(array.dtype.newbyteorder("="), copy=False)
+    is_ready = is_mapped or array.dtype.isnative
+    return array if is_ready else _stacked([array], array.dtype.newbyteorder("="))[0]
+
+
+def _stacked(arrays: list[np.ndarray], dtype: Any) -> np.ndarray:
+    """Copy arrays into one, with NaN where they are masked. Ctrl-C is heard between pieces."""
+
+    def copy(source: np.ndarray, target: np.ndarray) -> None:
+        if source.size <= _VALUES_AT_ONCE:
+            target[...] = np.ma.getdata(source)
+            if np.ma.is_masked(source):
+                target[np.ma.getmask(source)] = np.nan
+        else:
+            middle = len(source) // 2
+            for half in (np.s_[:middle], np.s_[middle:]) if middle else (0,):
+                copy(source[half], target[half])
+
+    result = np.empty((len(arrays), *arrays[0].shape), dtype)
+    for index, array in enumerate(arrays):
+        copy(array, result[index, ...])
+    return result
 
 
 def _as_items(data: Any, n_channels: int | None) -> np.ndarray | list[np.ndarray]:
@@ -238,7 +261,7 @@ def _as_items(data: Any, n_channels: int | None) -> np.ndarray | list[np.ndarray
 
 def _pixels(data: Any, with_alpha: bool) -> np.ndarray:
     if np.ma.is_masked(data):
-        return data.astype(float).filled(np.nan)
+        return _stacked([data], float)[0]
     if getattr(data, "mode", None) in ("P", "PA"):  # a Pillow image of palette indices
         data = data.convert("RGBA" if with_alpha else "RGB")
     return np.asarray(data)

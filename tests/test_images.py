@@ -7,6 +7,7 @@ from numpy.testing import assert_array_equal
 from PIL import Image
 from sklearn.base import BaseEstimator
 
+from sksrt import _images
 from sksrt._images import (
     as_batch,
     as_image,
@@ -51,6 +52,14 @@ def test_channels_first_is_named(shape):
     for read in fitted_on, as_batch, lambda X: as_image(X[0]):
         with pytest.raises(ValueError, match="Channels go on the last axis"):
             read(np.zeros((2, *shape)))
+
+
+def test_large_images_are_copied_in_pieces(monkeypatch):
+    monkeypatch.setattr(_images, "_VALUES_AT_ONCE", 5)
+    masked, expected = np.ma.masked_less(PIXELS, 99), np.where(PIXELS < 99, np.nan, PIXELS)
+    for X in masked, list(masked), list(expected.astype(">f4")):
+        assert_array_equal(as_batch(X)[..., 0], expected)
+    assert np.shares_memory(as_batch([PIXELS[0]]), PIXELS)
 
 
 def test_many_bands_are_read():

@@ -137,7 +137,9 @@ def inpaint(folder, loss):
         fills = segmenter.inpaint(image, lost), 1.0 * fsr_fast(image, lost)
         return [peak_signal_noise_ratio(1.0 * image, each, data_range=255) for each in fills]
 
-    rows = ((stem, row(image)) for stem, image in planes(folder, "kodak").items())
+    # The peer takes half a minute on each image with scattered losses.
+    chosen = list(planes(folder, "kodak").items())[:: 4 if loss == "scattered" else 1]
+    rows = ((stem, row(image)) for stem, image in chosen)
     table(loss, ["PSNR", "FSR_FAST"], rows)
 
 

@@ -255,6 +255,22 @@ def test_a_model_saved_in_the_first_format_still_gives_its_features(photograph):
     assert segmenter.n_textures_ == 2
 
 
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
+def test_every_kind_saved_in_the_first_format_opens_whole():
+    saved = joblib.load(Path(__file__).with_name("format_1_segmenters.joblib"))
+    for name, case in pickle.loads(pickle.dumps(saved["fitted"])).items():
+        segmenter, image, old = case["segmenter"], case["image"], case["tree"]
+        assert_allclose(segmenter.score_samples([image]), case["scores"], 1e-9, err_msg=name)
+        assert_allclose(segmenter.sample(), case["sample"], 1e-6, err_msg=name)
+        tree = segmenter.segment(image)
+        assert_array_equal(tree.labels, old.labels)
+        assert old.texture_proba is None and old.regions.min() == 1
+        assert old.textures is None or np.mean(tree.textures == old.textures) > 0.9
+        assert segmenter.code_length(image) < 1.03 * case["bits"], name
+        assert not np.isnan(segmenter.inpaint(image, np.eye(*image.shape[:2]))).any()
+    assert saved["unfitted"].fit([image]).n_textures_ == 2
+
+
 def test_verbose_shows_progress(patches, capsys):
     QuadtreeARSegmenter(2).fit_transform(patches)
     assert capsys.readouterr().err == ""
