@@ -1,35 +1,32 @@
 """
-Anomalies, samples and imputation
-=================================
+Samples and imputation
+======================
 
-One density, fitted to every digit but 4, does three jobs. It finds the unseen 4s, whose
-parts do not fit together, it draws new images, and it fills in missing pixels.
+A density draws new images, and fills in missing pixels. Small digits get a grammar of parts over
+single pixels. Enlarged ones get a mosaic, whose terminals emit 4×4 pixels at once.
 """
 
 import matplotlib.pyplot as plt
 import numpy as np
+from scipy.ndimage import zoom
 from sklearn.datasets import load_digits
-from sklearn.metrics import roc_auc_score
-from sklearn.model_selection import train_test_split
 
 from sksrt import SRTDensity
 
-digits = load_digits()
-X, X_test, y, y_test = train_test_split(digits.images, digits.target, random_state=0)
-density = SRTDensity(random_state=0, n_jobs=-1).fit(X[y != 4])
-
-scores, is_new = density.coherence(X_test), y_test == 4
-holed = X_test[~is_new][:10].copy()
-holed[:, 3:6, 2:7] = np.nan
-
-figure, axes = plt.subplot_mosaic(
-    "HS;HM;HI", figsize=(10, 3.4), width_ratios=[1, 2], layout="constrained"
-)
-axes["H"].hist([scores[~is_new], scores[is_new]], 15, density=True, label=["seen digits", "4"])
-axes["H"].set(xlabel="coherence (nats)", title=f"ROC AUC {roc_auc_score(is_new, -scores):.2f}")
-axes["H"].legend()
-rows = {"Samples": density.sample(10), "Missing pixels": holed, "Imputed": density.impute(holed)}
-for title, images in rows.items():
-    axes[title[0]].imshow(np.hstack(images), "gray", vmin=0, vmax=16)
-    axes[title[0]].set(title=title, xticks=[], yticks=[], facecolor="lightblue")
+figure, axes = plt.subplots(8, figsize=(8, 7.6), layout="constrained")
+small = load_digits().images[:1000]
+sets = small, zoom(small[:500] * 15, (1, 3, 3)).clip(0, 255).round()
+for rows, images in zip((axes[:4], axes[4:]), sets, strict=True):
+    density, new = SRTDensity(random_state=0, n_jobs=-1).fit(images[12:]), images[:12]
+    holed, side = new.copy(), new.shape[1]
+    holed[:, side * 3 // 8 : side * 6 // 8, side // 4 : side * 3 // 4] = np.nan
+    pictures = {
+        "Data": new,
+        "Samples": density.sample(12),
+        "Holes": holed,
+        "Imputed": density.impute(holed),
+    }
+    for ax, (title, row) in zip(rows, pictures.items(), strict=True):
+        ax.imshow(np.hstack(row), "gray", vmin=0, vmax=images.max())
+        ax.set(ylabel=title, xticks=[], yticks=[], facecolor="lightblue")
 plt.show()

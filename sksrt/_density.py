@@ -12,24 +12,29 @@ from sklearn.utils.validation import check_is_fitted
 
 from ._base import MOST_PIXELS, Advance, BaseSRT
 from ._images import as_weights, shape_of, validate_images
+from ._parallel import chunk_slices, parallel_map
 from ._parameters import generator_from, seed_from
 from ._progress import fit_progress, with_callbacks
 from ._state import all_or_nothing, saved_as
 from ._units import check_units, guarded_range
 from .emissions import KINDS
 from .grammar import Grammar
-from .grammar.inference import coherences, log_likelihoods, parse_all
+from .grammar.inference import coherences, impute_all, log_likelihoods, parse_all
+from .growth import Mosaic, Parts
 from .growth.base import Budget
 from .growth.choice import choose_for_density
+from .learning.continuity import Continuity
 from .learning.em import EM, never
 from .learning.sample import Rows, Sample
 from .learning.training_set import TrainingSet, weight_unit
 from .structure import ParseTree
 
+_CHUNK_VALUES = 2**18
+
 
 @saved_as("SRTDensity")
 class SRTDensity(DensityMixin, BaseSRT):
-    """An exact probability model of small images: one spatial random tree grammar, fitted by EM.
+    """An exact probability model of images: one spatial random tree grammar, fitted by EM.
 
     ``X`` is an array of shape (n_images, height, width[, channels]), a list of images, or flat
     rows. A NaN or masked pixel is unobserved, and is summed out.
@@ -48,7 +53,7 @@ class SRTDensity(DensityMixin, BaseSRT):
         productions.
     emission : {"auto", "categorical", "grey", "gaussian"}, default="auto"
         The terminals: the symbols seen in training, whole grey levels, or real values. "auto"
-        takes the first of these that suits the values.
+        takes the first of these that suits the values. On whole numbers all give probabilities.
     objective : {"normalized", "paper"}, default="normalized"
         Whether EM maximises the likelihood normalised over images of this shape, or the paper's
         ``P(u)``. Scores are normalised either way.
@@ -102,6 +107,7 @@ class SRTDensity(DensityMixin, BaseSRT):
     """
 
     _emissions = tuple(name for name, kind in KINDS.items() if kind.is_density)
+    _continuity: Continuity | None = None
 
     @all_or_nothing
     @with_callbacks
@@ -189,6 +195,8 @@ class SRTDensity(DensityMixin, BaseSRT):
             grower = choose_for_density(self.init, self.emission, training, self._size, self.n_jobs)
             self._start_with((grower,), n_groups=1)
             self.init_, self.emission_ = grower.init, grower.alphabet.name
+            has_fixed_cuts = isinstance(grower.init, Mosaic | Parts)
+            self._continuity = Continuity.of(training) if has_fixed_cuts else None
         ((fit,),) = self._fit_groups({0: sample}, seed, advance, should_stop)
         self.grammar_: Grammar = fit.grammar
         self.lower_bounds_ = np.array(fit.lower_bounds)
@@ -228,11 +236,11 @@ class SRTDensity(DensityMixin, BaseSRT):
         return float(self.score_samples(X).mean())
 
     def coherence(self, X: ArrayLike) -> np.ndarray:
-        """Return how well the four quarters of each image fit together; low for anomalies.
+        """Return how well the four quarters of each image fit together.
 
-        This is the image's log probability less those of its quarters on their own. Use it to
-        find new kinds of shape. :meth:`score_samples` is better for corrupted pixels, but ranks
-        any plain image above a detailed one.
+        This is the image's log probability less those of its quarters on their own. Unlike
+        :meth:`score_samples`, it does not rank a plain image above a detailed one. To find
+        anomalies, use :class:`SRTOutlierDetector`.
 
         Parameters
         ----------
@@ -299,7 +307,11 @@ class SRTDensity(DensityMixin, BaseSRT):
         return parse_all(self.grammar_, images, n_jobs=self.n_jobs)
 
     def impute(self, X: ArrayLike) -> np.ndarray:
-        """Replace each NaN or masked pixel with its posterior mean.
+        """Replace each NaN or masked pixel with its expected value.
+
+        This is the grammar's posterior mean, which ``grammar_.impute`` gives. In pictures of many
+        tones, from 12 pixels a side, it is then mixed with a linear prediction that reaches across
+        the grammar's cuts.
 
         Parameters
         ----------
@@ -312,6 +324,9 @@ class SRTDensity(DensityMixin, BaseSRT):
             Floats, shaped like ``X``.
         """
         images = self._read_images(X)
-        return self.grammar_.impute(images, n_jobs=self.n_jobs).reshape(
-            shape_of(X, images.shape[3])
-        )
+        filled = impute_all(self.grammar_, images, self.n_jobs)
+        if self._continuity is not None:
+            chunks = chunk_slices(len(images), _CHUNK_VALUES // images[0].size)
+            tasks = [(images[rows], filled[rows]) for rows in chunks]
+            filled = np.concatenate(list(parallel_map(self._continuity.refine, tasks, self.n_jobs)))
+        return filled.reshape(shape_of(X, images.shape[3]))

@@ -17,7 +17,6 @@ LONGEST_ROW = 64  # flat input up to this long is one row of pixels, unless it i
 MOST_CHANNELS = 64
 _VALUES_AT_ONCE = 2**22
 _COLOUR_CHANNELS = 4  # grey, colour and alpha; more are spectral bands
-_FEWEST_VALUES_TO_JUDGE = 32
 
 Images = np.ndarray | list[np.ndarray]  # a batch, or (height, width, channels) of mixed sizes
 
@@ -185,28 +184,6 @@ def check_channels(shape: tuple[int, ...], n_channels: int) -> None:
         raise ValueError(
             f"An image of shape {shape} has {shape[2]} channel(s), but the training images had "
             f"{n_channels}.{hint}"
-        )
-
-
-def check_scale(images: np.ndarray, low: float, high: float) -> None:
-    """Refuse images that are plainly on another scale than training images from low to high."""
-    if images[0].size < _FEWEST_VALUES_TO_JUDGE or low == high:
-        return
-    probe = as_float(images[:: -(-len(images) // 64)]).reshape(-1, images[0].size)
-    lowest, highest = np.fmin.reduce(probe, 1), np.fmax.reduce(probe, 1)
-    varied = highest > lowest
-    if not varied.any():
-        return
-    lowest, highest, span = lowest[varied], highest[varied], high - low
-    is_wider = np.median(highest - lowest) > 8 * span
-    was_not_unit = span >= 8 or (low < -0.25 and high >= 1 and lowest.min() == 0)
-    is_unit = was_not_unit and lowest.min() >= 0 and highest.max() <= 1
-    is_narrower = max(highest.max(), -lowest.min()) < span / 200
-    is_centred = low >= 0 > lowest.min() and abs(np.nanmean(probe)) < 0.15 * np.nanstd(probe)
-    if is_wider or is_unit or is_narrower or is_centred:
-        raise ValueError(
-            f"These images run from {lowest.min():g} to {highest.max():g}, but the training images "
-            f"ran from {low:g} to {high:g}. Put both on the same scale."
         )
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, wait
+from contextlib import contextmanager
 from threading import Thread
 from typing import Any, TypeVar
 
@@ -32,6 +33,18 @@ class Abandonment:
 
     def __exit__(self, *_: object) -> None:
         self.has_ended = True
+
+
+@contextmanager
+def plain_interrupts() -> Iterator[None]:
+    """Raise Ctrl-C as itself. numba makes it a SystemError if a kernel is returning an array."""
+    try:
+        yield
+    except SystemError as error:
+        cause: BaseException | None = error
+        while isinstance(cause, SystemError):
+            cause = cause.__cause__ or cause.__context__
+        raise (cause if isinstance(cause, KeyboardInterrupt) else error) from None
 
 
 def interruptibly(work: Callable[[], Result], abandon: Callable[[], Any] = bool) -> Result:
@@ -74,13 +87,18 @@ def parallel_map(
 ) -> Iterator[Result]:
     """Yield ``function(*task)`` in order, under a progress bar titled ``progress`` if given."""
     if _is_serial(tasks, n_jobs):
-        results = (function(*task) for task in tasks)
+        results = (_heeding_ctrl_c(function, task) for task in tasks)
     else:
         streams = get_active_backend(prefer="threads")[0].supports_return_generator
         form = "generator" if streams else "list"
         pool = Parallel(count_workers(n_jobs), prefer="threads", return_as=form)
         results = pool(delayed(function)(*task) for task in tasks)
     return iter(tqdm(results, progress, len(tasks)) if progress else results)
+
+
+def _heeding_ctrl_c(function: Callable[..., Result], task: tuple[Any, ...]) -> Result:
+    with plain_interrupts():
+        return function(*task)
 
 
 def sent_once(items: Sequence[Any], n_jobs: int | None) -> Sequence[Any]:

@@ -6,6 +6,7 @@ from functools import wraps
 from typing import Any, TypeVar, cast
 
 from ._migration import Migration
+from ._parallel import plain_interrupts
 
 FORMAT = 2
 
@@ -22,7 +23,8 @@ def all_or_nothing(fit: Method) -> Method:
     def guarded(estimator: Any, *args: Any, **kwargs: Any) -> Any:
         before = dict(vars(estimator))
         try:
-            return fit(estimator, *args, **kwargs)
+            with plain_interrupts():
+                return fit(estimator, *args, **kwargs)
         except BaseException:
             estimator.__dict__ = before
             raise

@@ -18,7 +18,7 @@ from sklearn.exceptions import NotFittedError
 
 import sksrt
 from sksrt import QuadtreeARSegmenter, SRTClassifier, SRTDensity
-from sksrt._parallel import count_workers
+from sksrt._parallel import count_workers, parallel_map
 from sksrt.learning.sample import Rows
 
 X, y = load_digits(return_X_y=True)
@@ -97,6 +97,16 @@ def test_ctrl_c_stops_a_kernel_midway():
             print(finished)
     """
     assert run(script) == "[np.False_]"
+
+
+def test_an_interrupt_that_numba_wraps_is_raised_as_itself():
+    def kernel(cause):
+        raise SystemError("returned a result with an exception set") from cause
+
+    with pytest.raises(KeyboardInterrupt):
+        list(parallel_map(kernel, [(KeyboardInterrupt(),)]))
+    with pytest.raises(SystemError):
+        list(parallel_map(kernel, [(None,)]))
 
 
 @pytest.mark.parametrize("backend", ["threading", "loky", "multiprocessing", "sequential"])

@@ -90,6 +90,11 @@ def test_coherence_finds_an_unseen_digit():
     assert roc_auc_score(~is_four[600:], density.coherence(DIGITS[600:])) > 0.8
 
 
+def test_repeating_the_rows_leaves_coherence_as_it_was():
+    once, often = (SRTDensity(8, random_state=0).fit(np.repeat(DIGITS[:60], n, 0)) for n in (1, 50))
+    np.testing.assert_allclose(often.coherence(DIGITS[60:80]), once.coherence(DIGITS[60:80]))
+
+
 def test_an_image_of_little_weight_has_little_say():
     labels = load_digits().target
     zeros, sevens = DIGITS[labels == 0], DIGITS[labels == 7]

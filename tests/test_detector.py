@@ -10,7 +10,7 @@ from sklearn.metrics import roc_auc_score
 from sklearn.utils import estimator_checks
 
 from sksrt import SRTOutlierDetector
-from sksrt.growth import likeness
+from sksrt.growth.inspection import likeness
 from sksrt.learning.patches import SIDE, Patches
 from sksrt.plotting import AnomalyDisplay
 

@@ -1,54 +1,89 @@
-"""The default SRTDensity: test log likelihood, and anomaly detection beside scikit-learn's."""
+"""The default SRTDensity: test log likelihood, imputation beside its peers, and coherence.
+
+`--only` takes part of a task's name.
+"""
+
+import pickle
 
 import numpy as np
 from common import arguments, flat, split, timed
+from skimage.restoration import inpaint_biharmonic
 from sklearn.datasets import load_digits
-from sklearn.ensemble import IsolationForest
+from sklearn.impute import KNNImputer
 from sklearn.metrics import roc_auc_score
-from sklearn.mixture import GaussianMixture
 from sklearn.model_selection import train_test_split
-from sklearn.neighbors import KernelDensity
 
 from sksrt import SRTDensity
 
-options = arguments(__doc__, only="")
+options = arguments(__doc__, only="", jobs=-1)
 
 
-def likelihood():
+def fitted(X):
+    return SRTDensity(random_state=0, n_jobs=options.jobs).fit(X)
+
+
+def binary():
     for name, n_images in ("usps", 200), ("usps", 7291), ("mnist", 1000):
         X, _, X_test, _ = split(options.data, name)
-        density, seconds = timed(SRTDensity(random_state=0, n_jobs=-1).fit, X[:n_images] > 127)
+        density, seconds = timed(fitted, X[:n_images] > 127)
         print(f"{name} {n_images}: {density.score(X_test > 127):.1f} nats, fit {seconds:.1f} s")
 
 
-def anomalies(name, X, y, X_test, y_test):
-    """Hold out each digit in turn. Each peer is given the settings that suit the test best."""
-    X, X_test, scale = flat(X), flat(X_test), X.max()
-    peers = [
-        *(KernelDensity(bandwidth=width, leaf_size=len(X)) for width in (0.2, 0.4, 1)),
-        *(GaussianMixture(n, reg_covar=r, random_state=0) for n in (10, 20) for r in (0.003, 0.03)),
-        IsolationForest(random_state=0),
-    ]
-    areas = {}
-    for k in range(10):
-        density = SRTDensity(random_state=0, n_jobs=-1).fit(X[y != k])
-        scores = {
-            "coherence": density.coherence(X_test),
-            "score_samples": density.score_samples(X_test),
-        }
-        for peer in peers:
-            scores[repr(peer)] = peer.fit(X[y != k] / scale).score_samples(X_test / scale)
-        for key, values in scores.items():
-            areas.setdefault(key, []).append(roc_auc_score(y_test != k, values))
-    ranked = sorted((np.mean(found), key.partition("(")[0]) for key, found in areas.items())
-    best = {kind: f"{kind} {area:.3f}" for area, kind in ranked}
-    print(f"{name}, mean ROC AUC:", *best.values(), sep="  ", flush=True)
+def report(name, X, X_test):
+    fitted(X[:4, :16, :16])  # compiles
+    density, seconds = timed(fitted, X)
+    bits, size = -density.score(X_test) / X[0].size / np.log(2), len(pickle.dumps(density)) / 1e6
+    print(f"{name} {len(X)}: {bits:.3f} bits a pixel, fit {seconds:.1f} s, saved {size:.1f} MB")
 
 
-if options.data and options.only in "likelihood":
-    likelihood()
-if options.only in "anomalies":
+def fashion():
+    X, _, X_test, _ = split(options.data, "fashion")
+    report("fashion", X[:2000], X_test)
+
+
+def solar():
+    good = np.load(options.data / "solar_cells.npz")["good"]
+    report("solar_cells", good[:50], good[50:])
+
+
+def holes(shape, rng):
+    """Return masks of 30% of each image: scattered, and in one block."""
+    block, sides = np.zeros(shape, bool), np.rint(np.sqrt(0.3) * np.array(shape[1:])).astype(int)
+    for mask, (y, x) in zip(
+        block, rng.integers(shape[1:] - sides + 1, size=(shape[0], 2)), strict=True
+    ):
+        mask[y : y + sides[0], x : x + sides[1]] = True
+    return {"scattered": rng.random(shape) < 0.3, "block": block}
+
+
+def imputation():
+    for name in "fashion", "lit_faces":
+        (X, _, X_test, _), rng = split(options.data, name), np.random.default_rng(0)
+        X, X_test = X[:500] * 1.0, rng.permutation(X_test)[:200] * 1.0
+        density, neighbours = fitted(X), KNNImputer().fit(flat(X))
+        for kind, masks in holes(X_test.shape, rng).items():
+            holed, pairs = np.where(masks, np.nan, X_test), zip(X_test, masks, strict=True)
+            results = {
+                "sksrt": density.impute(holed),
+                "its grammar alone": density.grammar_.impute(holed),
+                "KNNImputer": neighbours.transform(flat(holed)).reshape(holed.shape),
+                "biharmonic": np.array([inpaint_biharmonic(x * ~m, m) for x, m in pairs]),
+            }
+            errors = (f"{k} {np.mean((v - X_test)[masks] ** 2):.0f}" for k, v in results.items())
+            print(f"{name}, {kind}, squared error:", *errors, sep="  ", flush=True)
+
+
+def coherence():
+    """Hold out each digit in turn."""
     X, X_test, y, y_test = train_test_split(*load_digits(return_X_y=True), random_state=0)
-    anomalies("load_digits", X, y, X_test, y_test)
-    if options.data:
-        anomalies("usps 1,000", *split(options.data, "usps", 100))
+    areas = []
+    for k in range(10):
+        density = fitted(X[y != k])
+        scores = density.coherence(X_test), density.score_samples(X_test)
+        areas.append([roc_auc_score(y_test != k, own) for own in scores])
+    print("load_digits, ROC AUC: coherence {:.3f}, score_samples {:.3f}".format(*np.mean(areas, 0)))
+
+
+for task in [binary, fashion, solar, imputation] * bool(options.data) + [coherence]:
+    if options.only in task.__name__:
+        task()

@@ -44,7 +44,8 @@ class Weights(NamedTuple):
     An emission's log2 probability is its ``slopes`` times the pixels' statistics. Statistics of
     probability zero have slope 0 and are marked in ``forbidden``, which may be empty. Both arrays
     are flat. A rule's probability is its entry in ``rules`` times 2 to its ``rule_exponents``,
-    which are empty unless every block has one state.
+    which are empty unless every block has one state. If emission k just picks statistic k, there
+    are no ``slopes``, and the statistics are not counted.
     """
 
     log_root: np.ndarray
@@ -243,7 +244,7 @@ def _join(maximize: bool | None, plan: Plan, weights: Weights, work: Workspace, 
             Matrix(work.pairs, 0, 1, split.n_pairs + 1),
             Matrix(work.states, 0, 1, n_states),
         )
-        if split.n_listed:
+        if not split.stride:
             apply_listed(maximize, plan, weights, split, PARENT, out, pairs, count)
         else:
             rules = Matrix(weights.rules, split.offset, split.stride, 1)
@@ -327,7 +328,13 @@ def _emit(plan: Plan, weights: Weights, work: Workspace, task: Any) -> None:
         sum_boxes(plan, work, task, start, count, size)
         boxes, shape = Matrix(work.boxes, 0, 1, size), Product(n_states, count, size)
         slopes = Matrix(weights.slopes, emission * size, size, 1)
-        matmul(None, Matrix(work.states, 0, 1, n_states), slopes, boxes, shape)
+        if len(weights.slopes):
+            matmul(None, Matrix(work.states, 0, 1, n_states), slopes, boxes, shape)
+        else:
+            for slot in range(count):
+                for j in range(n_states):
+                    picked = load(work.boxes, slot * size + emission + j)
+                    store(work.states, slot * n_states + j, picked * (1 / np.log(2.0)))
         if len(weights.forbidden):
             forbidden = Matrix(weights.forbidden, emission * size, size, 1)
             matmul(None, Matrix(work.pairs, 0, 1, n_states), forbidden, boxes, shape)

@@ -83,13 +83,16 @@ class Chart:
         self.lines = structure.lines(shape)
         slopes = grammar.slopes / np.log(2)
         forbidden = np.isneginf(slopes)
+        only_picks = len(slopes) == slopes.shape[1] and np.all(
+            grammar.slopes == np.eye(len(slopes))
+        )
         with np.errstate(divide="ignore"):
             self.weights = Weights(
                 log_root=np.log(grammar.root),
                 rules=rules.copy(),  # a read-only array would have the kernels compiled again
                 rule_exponents=exponents.astype(float),
                 log2_stop=np.log2(grammar.stop),
-                slopes=np.where(forbidden, 0, slopes).ravel(),
+                slopes=np.empty(0) if only_picks else np.where(forbidden, 0, slopes).ravel(),
                 forbidden=forbidden[: len(slopes) * forbidden.any()].astype(float).ravel(),
                 n_statistics=slopes.shape[1],
             )

@@ -53,7 +53,7 @@ def _choose_rule(
             a, b = children(plan, cuts, cut)
             exponent = chart[a, lane] + chart[b, lane] + rule_exponent(weights, rules)
             log_scale = exponent * np.log(2.0)
-            for rule in range(rules, rules + (split.n_listed or split.n_pairs)):
+            for rule in range(rules, rules + (split.n_pairs if split.stride else split.n_listed)):
                 if not split.n_listed:
                     k, m = divmod(rule - rules, n_second)
                 elif plan.listed[rule, PARENT] == state:

@@ -101,7 +101,7 @@ def _unjoin(plan: Plan, weights: Weights, work: Workspace, tally: Tally, task: A
             Matrix(work.states, 0, 1, n_states),
             Matrix(tally.pairs, 0, 1, n_pairs + 1),
         )
-        if split.n_listed:
+        if not split.stride:
             apply_listed(None, plan, weights, split, CHILD, to_pairs, states, count)
         else:
             rules = Matrix(weights.rules, split.offset, 1, split.stride)
@@ -142,12 +142,13 @@ def _unjoin(plan: Plan, weights: Weights, work: Workspace, tally: Tally, task: A
                 for k in range(n_second):
                     at = to_second + cut * n_second + k
                     _add(tally.surround, b + 1 + k, load(tally.child, at))
-            for rule in range(np.uint64(split.offset), np.uint64(split.offset + split.n_listed)):
+            n_sparse = 0 if split.stride else split.n_listed
+            for rule in range(np.uint64(split.offset), np.uint64(split.offset + n_sparse)):
                 above = load(work.states, slot * n_states + plan.listed[rule, PARENT])
                 tally.rules[rule] += lane_sum(
                     above * load(work.pairs, row + plan.listed[rule, CHILD])
                 )
-        if not split.n_listed:
+        if split.stride:
             counts, pairs = (
                 Matrix(tally.rules, split.offset, split.stride, 1),
                 Matrix(work.pairs, 0, n_pairs + 1, 1),
@@ -248,7 +249,8 @@ def count_images(
                 return
             task = plan.tasks[index]
             if task.kind == EMIT:
-                _count_terminals(plan, work, tally, task, weights.n_statistics)
+                n_counted = weights.n_statistics if len(weights.slopes) else 0
+                _count_terminals(plan, work, tally, task, n_counted)
             elif task.kind == JOIN:
                 _unjoin(plan, weights, work, tally, task)
             elif task.kind == JOIN_SINGLES:

@@ -8,6 +8,7 @@ Images here are float arrays of shape (n, height, width, channels).
 """
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
@@ -158,6 +159,16 @@ class Alphabet(ABC):
     def mean(self, emissions: np.ndarray) -> np.ndarray:
         """Return each emission's mean pixel."""
         raise ValueError(f"{type(self).__name__} terminals do not describe pixel values.")
+
+    def posterior_means(
+        self,
+        images: np.ndarray,
+        emissions: np.ndarray,
+        grid: Grid,
+        cell_means: Callable[[np.ndarray], np.ndarray],
+    ) -> np.ndarray:
+        """Return each pixel's mean if unobserved. ``cell_means`` averages the emissions' values."""
+        return per_pixel(cell_means(self.mean(emissions)), grid)
 
     def draw(self, emissions: np.ndarray, labels: np.ndarray, grid: Grid) -> np.ndarray:
         """Return the picture that is expected, given the row of ``emissions`` at each pixel."""

@@ -72,6 +72,11 @@ class Categorical(Alphabet):
         return int(self.bins[-1]) + 1
 
     @property
+    def centres(self) -> np.ndarray:
+        """The mean value in each bin."""
+        return np.bincount(self.bins, self.values * self.within_bin)
+
+    @property
     def _range(self) -> Range:
         return Range(float(self.values[0]), float(self.values[-1]))
 
@@ -86,9 +91,13 @@ class Categorical(Alphabet):
             )
         return np.where(self._range.fenced().holds(images), codes, len(self.values))
 
+    def bins_of(self, images: np.ndarray) -> np.ndarray:
+        """Return each pixel's bin, or ``n_bins`` if it is unobserved."""
+        return np.append(self.bins, self.n_bins).astype(np.int16)[self._codes(images)]
+
     def statistics(self, images: np.ndarray) -> np.ndarray:
         """Return a one in each channel's bin."""
-        bins = np.append(self.bins, -1)[self._codes(images)]
+        bins = self.bins_of(images)
         return (bins[..., None] == np.arange(self.n_bins)).reshape(*images.shape[:-1], -1) * 1.0
 
     def estimate(self, statistics: np.ndarray) -> np.ndarray:
@@ -129,8 +138,7 @@ class Categorical(Alphabet):
 
     def mean(self, emissions: np.ndarray) -> np.ndarray:
         """Return each emission's mean pixel."""
-        centres = np.bincount(self.bins, self.values * self.within_bin)
-        return emissions.reshape(len(emissions), self.n_channels, -1) @ centres
+        return emissions.reshape(len(emissions), self.n_channels, -1) @ self.centres
 
     def sample(self, emissions: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """Draw a bin, then a value in it."""

@@ -7,6 +7,7 @@ from scipy.ndimage import gaussian_filter1d
 
 from .._state import saved_as
 from ..structure import Grid
+from .base import normalize
 from .categorical import Categorical
 from .levels import Range, lattice_of, picture_range
 from .survey import Survey
@@ -48,7 +49,15 @@ class Grey(Categorical):
 
     @classmethod
     def fitted_to(cls, survey: Survey, grid: Grid) -> Self:
-        """Bin the levels, with a bin of its own for any very common one."""
+        """Bin the levels."""
+        return cls.binned(survey, _GREY_BINS, evenness=0)
+
+    @classmethod
+    def binned(cls, survey: Survey, n_bins: int, evenness: float) -> Self:
+        """Make about ``n_bins``, with one of its own for any very common level.
+
+        ``evenness`` runs from 0, for bins that are equally full, to 1, for equally wide ones.
+        """
         if not Grey.suits(survey) or (levels := grey_levels(survey)) is None:
             raise ValueError(f'emission="{cls.name}" needs whole numbers that span up to 16 bits.')
         usual, observed = picture_range(survey), survey.observed
@@ -59,14 +68,18 @@ class Grey(Categorical):
             capped = np.minimum(counts, 4 * counts.sum() / n_used)
             counts += 0.1 * gaussian_filter1d(capped, n_used / 128, mode="constant")
         counts += 1 / len(levels)
-        room = np.minimum(counts / counts.sum(), 1 / _GREY_BINS)
-        bins = ((np.cumsum(room) - room / 2) / room.sum() * _GREY_BINS).astype(int)
+        is_common = counts > counts.sum() / n_bins
+        room = normalize(np.minimum(counts, counts.sum() / n_bins)) * (1 - evenness)
+        room += normalize(usual.holds(levels) * 1.0) * evenness
+        bins = ((np.cumsum(room) - room / 2) * n_bins).astype(int)
+        if evenness:  # rare neighbours could otherwise slip into a common level's bin
+            bins += np.cumsum(is_common | np.roll(is_common, 1))
 
         far, n_far = np.unique(observed[~np.isin(observed, levels)], return_counts=True)
         markers = far[(n_far >= _MARKER_SHARE * len(observed)) & ~usual.fenced().holds(far)]
         values = np.append(levels, markers.astype(np.int64))
         order = np.argsort(values)
-        bins = np.append(bins, _GREY_BINS + np.arange(len(markers)))[order]
+        bins = np.append(bins, bins[-1] + 1 + np.arange(len(markers)))[order]
         bins = np.cumsum(np.diff(bins, prepend=bins[0]) != 0)
         counts = np.append(counts, np.ones(len(markers)))[order]
         within_bin = counts / np.bincount(bins, counts)[bins]

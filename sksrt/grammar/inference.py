@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from functools import reduce
+from functools import partial, reduce
 from operator import add
 from typing import Any, NamedTuple
 
@@ -12,7 +12,6 @@ import numpy as np
 from .._images import Images
 from .._parallel import chunk_slices, parallel_map
 from .._resampling import resample, turn
-from ..emissions.base import per_pixel
 from ..lanes.simd import LANES
 from ..structure import Counts, ParseTree
 from .figures import border_of, known_median
@@ -220,10 +219,10 @@ def _impute_chunk(grammar: Plane, images: np.ndarray) -> np.ndarray:
     if grammar.intake is not None:  # holes are filled in the image's own polarity and place
         grammar = replace(grammar, intake=replace(grammar.intake, ground=None))
     reading = read(grammar, take_in(grammar, pixels))
-    colours = grammar.alphabet.mean(grammar.emissions)
     best = reading.views.best(reading.scores(grammar)) if grammar.frame else np.arange(len(pixels))
-    means = per_pixel(
-        reading.chart(grammar).mean_cells(reading.statistics[best], colours), reading.grid
+    cell_means = partial(reading.chart(grammar).mean_cells, reading.statistics[best])
+    means = grammar.alphabet.posterior_means(
+        reading.views.pixels[best], grammar.emissions, reading.grid, cell_means
     )
     if np.isnan(means).any():
         raise ValueError("The grammar cannot produce the observed pixels of some of the images.")

@@ -179,7 +179,7 @@ class Grammar(Plane):
     def n_parameters(self) -> int:
         """The number of free parameters: the probabilities above zero, less the sums to 1."""
         n_choices = sum(map(np.count_nonzero, (self.root, self.rules, self.stop)))
-        emissions = self.emissions[self.structure.emission_of[self.stop > 0]]
+        emissions = self.emissions[np.unique(self.structure.emission_of[self.stop > 0])]
         n_free = n_choices - 1 - self.n_states + self.alphabet.n_free_parameters(emissions)
         in_others = sum(cast(Grammar, plane).n_parameters for plane in self.others)
         return max(int(n_free) - len(self.fixed), 0) + in_others

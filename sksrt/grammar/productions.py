@@ -172,8 +172,8 @@ def write_productions(grammar: Plane) -> dict[str, float]:
         for (j, axis, k, m), probability in zip(table, grammar.rules.ravel(), strict=True)
         if probability > 0
     }
-    symbols, terminals = grammar.alphabet.symbols, grammar.terminals
-    if len(symbols) == terminals.shape[1]:
+    if len(symbols := grammar.alphabet.symbols) == grammar.emissions.shape[1]:
+        terminals = grammar.terminals
         for j, u in np.argwhere(terminals > 0):
             listed[f"{names[j]} -> {symbols[u]:.15g}"] = float(terminals[j, u])
     return listed

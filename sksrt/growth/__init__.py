@@ -6,8 +6,9 @@ They have ``get_params`` and ``set_params``, so a search reaches them as ``init_
 from .base import Strategy
 from .blend import Blend
 from .dense import Dense
+from .mosaic import Mosaic
 from .parts import Parts
 from .stencil import Stencil
 from .texture import Texture
 
-__all__ = ["Blend", "Dense", "Parts", "Stencil", "Strategy", "Texture"]
+__all__ = ["Blend", "Dense", "Mosaic", "Parts", "Stencil", "Strategy", "Texture"]

@@ -18,6 +18,7 @@ from .blend import Blend
 from .dense import Dense
 from .given import GivenGrower
 from .grower import Grower
+from .mosaic import Mosaic
 from .parts import Parts
 from .rehearsal import Rehearsal
 from .stencil import Stencil, may_be_stencils
@@ -261,7 +262,8 @@ def choose_for_density(
         if getattr(grower, "frame", None):
             raise ValueError('A grammar over a hidden box is no density. Use position="fixed".')
         return grower
-    parts, (sample,) = Parts().prepare(training, kind, size), training.samples
+    usual = Mosaic() if Mosaic.suits(training.survey, kind) else Parts()
+    parts, (sample,) = usual.prepare(training, kind, size), training.samples
     if len(sample) < 3 or not may_be_stencils(training):
         return parts
     sample, n_held = (

@@ -7,16 +7,19 @@ Points and centres are whole numbers in float32. Their products are then exact, 
 order of the features nor the images' scale can tip a near tie.
 """
 
+from functools import partial
+
 import numpy as np
 
 from .._jit import kernel
-from .._parallel import parallel_map
+from .._parallel import interruptibly, parallel_map
 from ..lanes.matmul import Matrix, Product, matmul
 from ..lanes.simd import LANES, empty_lanes
 
 # A range of features, its most clusters, and where in the shuffled points its seeds begin.
 REGION = np.dtype([(name, np.int64) for name in ("begin", "end", "most", "first_seed")])
 _STEPS = 4
+_QUICK = 1e9  # multiplications in a step, below which Ctrl-C need not wait long
 _ALIKE = 60  # the squared distance, in whole units, below which a point seeds no new centre
 _UNIT = 80 * np.pi  # irrational, so that no simple fraction lands halfway between whole numbers
 _SHARES = 13  # a prime, so that each share gets regions of all sizes
@@ -153,7 +156,11 @@ def _cluster_share(
         np.max(regions["most"] * (regions["end"] - regions["begin"]), initial=0), np.float32
     )
     labels = np.zeros((len(regions), lanes.size // points.shape[1]), np.int32)
-    _cluster(points, lanes, regions, order, centres, labels)
+    work = partial(_cluster, points, lanes, regions, order, centres, labels)
+    if len(points) * np.sum(regions["most"] * (regions["end"] - regions["begin"])) < _QUICK:
+        work()
+    else:
+        interruptibly(work)
     return labels
 
 

@@ -73,10 +73,10 @@ def _embed(cells: np.ndarray, alphabet: Alphabet) -> np.ndarray:
     return points.reshape(*cells.shape[:3], -1).astype(np.float32)
 
 
-def _label_regions(
+def label_regions(
     tree: np.ndarray,
     points: np.ndarray,
-    n_states: int,
+    n_states: int | np.ndarray,
     largest_part: float,
     rng: np.random.Generator,
     n_jobs: int | None,
@@ -89,7 +89,7 @@ def _label_regions(
     regions = np.zeros(len(area), REGION)
     regions["end"] = np.cumsum(is_leaf)[~is_leaf] * points.shape[3]
     regions["begin"] = regions["end"] - area * points.shape[3]
-    regions["most"] = np.minimum(n_states, max(24, n_states * _STATES_PER_CELL) * area)
+    regions["most"] = np.minimum(n_states, np.maximum(24, n_states * _STATES_PER_CELL) * area)
     states = np.zeros((len(tree), len(points)), np.int32)
     is_part = area <= largest_part
     halves = tree["children"][~is_leaf][is_part].T
@@ -121,7 +121,7 @@ def cluster_into_grammar(
     )
     style = alphabet.part_style
     tree = balanced_tree(cells.shape[1:3], style.tallest)
-    states = _label_regions(tree, points, n_states, style.largest_part, rng, n_jobs)
+    states = label_regions(tree, points, n_states, style.largest_part, rng, n_jobs)
     sizes = states.max(1).astype(np.int64) + 2  # the last state of a block is its wild card
     sizes[-1], is_leaf = 1, tree["axis"] == UNCUT
     rules = np.empty(len(tree) // 2 * (len(cells) + 2 * sizes.max()), _RULE)

@@ -34,7 +34,8 @@ BLOCK = np.dtype(
 
 # The rules from one block to a pair of blocks. In a full split, rule (j, k, l) has its probability
 # at `offset + j * stride + k * n_second + l`. A sparse split has only `n_listed` rules from
-# `offset` on, each of the form (j, k, k), with j and k in Structure.listed.
+# `offset` on, each of the form (j, k, k), with j and k in Structure.listed. If it lists them
+# all, row by row, it may have a `stride` too, and is then applied as a matrix.
 SPLIT = np.dtype(
     [
         *((name, np.int32) for name in ("parent", "axis", "first", "second", "stride", "n_listed")),

@@ -85,9 +85,12 @@ def test_padding_is_learned_where_it_lies():
 def test_no_pixel_outvotes_the_picture(emission):
     model = SRTClassifier(4, emission=emission, tol=0.01, random_state=0)
     model.fit(NOISY[:100], LABELS[:100])
-    test = NOISY[100:].copy()
-    test[:, 0, 3], test[:, 7, 0] = 65535, -9999
-    assert model.score(test, LABELS[100:300]) > model.score(NOISY[100:], LABELS[100:300]) - 0.02
+    wild, holed = NOISY[100:].copy(), NOISY[100:] * 1.0
+    wild[:, 0, 3], wild[:, 7, 0] = 65535, -9999
+    holed[:, 0, 3] = holed[:, 7, 0] = np.nan
+    np.testing.assert_allclose(model.predict_proba(wild), model.predict_proba(holed), atol=1e-9)
+    density_of = density(NOISY[:100], emission)
+    assert np.ptp(density_of.score_samples(wild) - density_of.score_samples(holed)) < 1e-9
 
 
 def test_impute_takes_every_form_that_fit_does():

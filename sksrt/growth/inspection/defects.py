@@ -5,7 +5,7 @@ Images here are floats of shape (n, height, width, channels), from about 0 to 1.
 
 import numpy as np
 
-from .distortion import Warp
+from ..distortion import Warp
 
 _FAINTEST, _STRONGEST = 0.08, 0.4
 _LEAST_BEND, _MOST_BEND, _SHADING = 0.15, 2.0, 0.1

@@ -9,12 +9,12 @@ from scipy.ndimage import shift
 from scipy.special import expit, logsumexp
 from scipy.stats import t as student
 
-from .._images import as_float
-from .._parallel import parallel_map
-from .._state import saved_as
-from ..emissions.levels import Range, picture_range
-from ..learning.registration import Registration, filled, moved
-from ..learning.training_set import TrainingSet
+from ..._images import as_float
+from ..._parallel import parallel_map
+from ..._state import saved_as
+from ...emissions.levels import Range, picture_range
+from ...learning.registration import Registration, filled, moved
+from ...learning.training_set import TrainingSet
 from .defects import marked, misshapen
 from .views import Measures, Views, noise_variance
 

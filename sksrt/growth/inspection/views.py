@@ -10,9 +10,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy.ndimage import gaussian_filter
 
-from .._state import saved_as
-from ..learning.patches import Patches, centres, halved
-from ..learning.registration import SMALLEST_SIDE, filled, mean_image
+from ..._state import saved_as
+from ...learning.patches import Patches, centres, halved
+from ...learning.registration import SMALLEST_SIDE, filled, mean_image
 from .likeness import Likeness, summaries
 
 _MOST_PLANES = 3

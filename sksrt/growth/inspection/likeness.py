@@ -4,17 +4,17 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from .._state import saved_as
-from ..emissions.outlines import outlines, shrunk
-from ..emissions.whitened import Whitened
-from ..grammar import Grammar
-from ..grammar.inference import log_likelihoods, total_counts
-from ..grammar.plane import no_counts
-from ..learning.em import EM, Fit
-from ..learning.sample import Rows, Sample
-from ..structure.trees import balanced_tree, fixed_extents, tree_structure
-from .base import even_grid
-from .distortion import Warp
+from ..._state import saved_as
+from ...emissions.outlines import outlines, shrunk
+from ...emissions.whitened import Whitened
+from ...grammar import Grammar
+from ...grammar.inference import log_likelihoods, total_counts
+from ...grammar.plane import no_counts
+from ...learning.em import EM, Fit
+from ...learning.sample import Rows, Sample
+from ...structure.trees import balanced_tree, fixed_extents, tree_structure
+from ..base import even_grid
+from ..distortion import Warp
 
 _EXAMPLES = 400  # fewer images are made up to this number with distorted copies
 _DISTORTION = 0.3
