@@ -3,7 +3,8 @@ Texture segmentation
 ====================
 
 With ``n_textures``, leaves choose among a few shared texture models, learned from the image itself
-with no labels, and "auto" finds their number. The three regions here have the same mean and contrast.
+with no labels, and "auto" finds their number. The three regions here have the same mean and
+contrast.
 """
 
 import matplotlib.pyplot as plt

@@ -24,15 +24,13 @@ from .quadtree.choices import Fixed
 from .quadtree.coding.code import code_length
 from .quadtree.fitting import MOST_STEPS, Fit, fit_model
 from .quadtree.inpainting.fill import inpaint, with_holes
-from .quadtree.limits import LONGEST_SIDE, check_size
+from .quadtree.limits import LONGEST_SIDE, check_size, check_sizes
 from .quadtree.model import Model
 from .quadtree.neighbors import MOST_NEIGHBORS
 from .quadtree.textures.fitting import count_to_fit, fit_textures
-from .quadtree.textures.maps import texture_maps
 from .quadtree.textures.mixture import Textures
 from .quadtree.textures.scribbles import Scribbles
 from .quadtree.textures.search import FINAL_STEPS, MOST_TEXTURES
-from .quadtree.wild import missing_pixels, without_wild_values
 
 
 @saved_as("QuadtreeARSegmenter")
@@ -178,7 +176,7 @@ class QuadtreeARSegmenter(CallbackSupportMixin, TransformerMixin, BaseEstimator)
         self._check_parameters()
         self._check_output(self.n_textures is not None or scribbles is not None)
         images = validate_mixed_images(self, X, reset=True)
-        _check_sizes(images, int(self.min_block_size))
+        check_sizes(images, int(self.min_block_size))
         strokes = None if scribbles is None else Scribbles.read(scribbles, images)
         n_textures = count_to_fit(self.n_textures, strokes)
         has_textures = self.n_textures is not None or strokes is not None
@@ -298,14 +296,7 @@ class QuadtreeARSegmenter(CallbackSupportMixin, TransformerMixin, BaseEstimator)
         """
         pixels = self._read_image(image)
         check_size(pixels.shape, self._model.min_block_size, self.n_textures_ or 0)
-        images = without_wild_values(pixels[None], self._model.value_range)
-        (tree,) = posterior.likeliest_trees(self._model, images, self.n_jobs).quadtrees()
-        if (missing := missing_pixels(images)) is not None:
-            tree.missing = missing[0]
-        if self._textures is not None:
-            labels, chances = texture_maps(self._model, self._textures, images, True, self.n_jobs)
-            tree.textures, tree.texture_proba = labels[0], None if chances is None else chances[0]
-        return tree
+        return outputs.segment(self._model, self._textures, pixels, self.n_jobs)
 
     def code_length(self, image: ArrayLike) -> float:
         """Return the length of a lossless code for one image, in bits.
@@ -427,7 +418,7 @@ class QuadtreeARSegmenter(CallbackSupportMixin, TransformerMixin, BaseEstimator)
         check_is_fitted(self)
         read = partial(validate_mixed_images, n_channels=len(self._model.priors))
         images = (read if any_size else validate_images)(self, X, reset=False)
-        _check_sizes(images, self._model.min_block_size)
+        check_sizes(images, self._model.min_block_size)
         check_units(images, *self._units)
         return images
 
@@ -444,8 +435,3 @@ class QuadtreeARSegmenter(CallbackSupportMixin, TransformerMixin, BaseEstimator)
         return map_images(
             function, self._model, images, self.n_jobs, title if self.verbose else None
         )
-
-
-def _check_sizes(images: Images, min_block_size: int) -> None:
-    for image in images if isinstance(images, list) else images[:1]:
-        check_size(image.shape, min_block_size)

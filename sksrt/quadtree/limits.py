@@ -2,12 +2,19 @@
 
 import math
 
+from .._images import Images
 from .model import LARGEST_CELL
 
 MOST_CELLS = 2**24  # 16,384 × 16,384 pixels, in smallest blocks of 4 × 4
 LONGEST_SIDE = 2**16
 MOST_VALUES = 2**30  # in one image
 MOST_CHANCES = 2**31  # in its probabilities of textures
+
+
+def check_sizes(images: Images, min_block_size: int) -> None:
+    """Refuse some images if any is too large."""
+    for image in images if isinstance(images, list) else images[:1]:
+        check_size(image.shape, min_block_size)
 
 
 def check_size(shape: tuple[int, ...], min_block_size: int, n_textures: int = 0) -> None:

@@ -1,4 +1,4 @@
-"""What ``transform`` makes of a batch of images: a map of pixels or a short descriptor."""
+"""What the segmenter makes of images: a whole tree, a map of pixels or a short descriptor."""
 
 import numpy as np
 
@@ -7,9 +7,24 @@ from .model import Model
 from .posterior import Trees, likeliest_trees
 from .textures.maps import texture_maps
 from .textures.mixture import Textures
-from .wild import missing_pixels
+from .tree import Quadtree
+from .wild import missing_pixels, without_wild_values
 
 OUTPUTS = "depth", "labels", "textures", "features"
+
+
+def segment(
+    model: Model, textures: Textures | None, image: np.ndarray, n_jobs: int | None
+) -> Quadtree:
+    """Return all that is known of one image's likeliest tree and of its textures."""
+    images = without_wild_values(image[None], model.value_range)
+    (tree,) = likeliest_trees(model, images, n_jobs).quadtrees()
+    if (missing := missing_pixels(images)) is not None:
+        tree.missing = missing[0]
+    if textures is not None:
+        labels, chances = texture_maps(model, textures, images, True, n_jobs)
+        tree.textures, tree.texture_proba = labels[0], None if chances is None else chances[0]
+    return tree
 
 
 def transform(

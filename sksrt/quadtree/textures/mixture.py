@@ -57,6 +57,12 @@ class Textures:
         }
         return replace(self, theta=tuple(each[chosen] for each in self.theta), **arrays)
 
+    def with_tone_weight(self, weight: float) -> "Textures":
+        """Weigh anew the layers of tone, which come last, one for each channel."""
+        n_channels = len(self.blend)
+        tones = (replace(layer, weight=weight) for layer in self.layers[-n_channels:])
+        return replace(self, layers=(*self.layers[:-n_channels], *tones))
+
     def filters(self, index: int) -> np.ndarray:
         """Return a row for each component that turns one layer's design into its error."""
         theta = self.theta[index].reshape(self.log_weights.size, -1)

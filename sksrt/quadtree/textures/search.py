@@ -1,7 +1,8 @@
 """EM for the textures, with splits and merges to find their number and escape local optima.
 
 The search starts from too many textures of one component each, and merges the pair with the least
-evidence for being two. It then halves every texture and merges again.
+evidence for being two. It then halves every texture and merges again, this time with little regard
+for tone, which uneven light can mislead. The more distinct of the two results stays.
 """
 
 from collections.abc import Callable
@@ -23,6 +24,7 @@ _N_COMPONENTS = 5
 _ODD = 0.1  # the share of a texture's cells, those least like it, that start a component
 _SPARE_TEXTURES, _FIRST_GUESS = 5, 8
 _MOST_ROUNDS = 4
+_LOW_TONE_WEIGHT = 0.02
 _SHIFTS_IN_A_STEP = 4
 
 
@@ -70,7 +72,11 @@ class Search:
         solution = self._merged(self._restarted(self._whole, clusters), n_textures)
         for _ in range(_MOST_ROUNDS - 1):
             n_before = len(solution.owners)
-            solution = self._merged(self._restarted(solution, self._halved(solution)), n_textures)
+            dimmed = replace(
+                solution, textures=solution.textures.with_tone_weight(_LOW_TONE_WEIGHT)
+            )
+            other = self._merged(self._restarted(dimmed, self._halved(solution)), n_textures)
+            solution = max(other, solution, key=self._distinctness)
             if n_textures or len(solution.owners) <= n_before:
                 break
         solution = self._with_components(solution, n_textures)
@@ -81,6 +87,12 @@ class Search:
         is_free = solution.owners == NONE
         labels = np.where(is_free, self._n_classes + is_free.cumsum() - 1, solution.owners)
         return replace(solution.textures, labels=labels)
+
+    def _distinctness(self, solution: _Solution) -> float:
+        """Sum, over the textures, the evidence that each is not its nearest rival."""
+        log_odds = separations(solution.appraisal, solution.chances, self._cells).log_odds
+        np.fill_diagonal(log_odds, np.inf)
+        return float(log_odds.min(1).sum()) if len(log_odds) > 1 else 0.0
 
     def _refit(self, old: _Solution, chances: np.ndarray, owners: np.ndarray) -> _Solution:
         """Take an EM step from ``chances[texture, component, cell]``, in any new arrangement."""

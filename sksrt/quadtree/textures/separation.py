@@ -18,7 +18,7 @@ _BLOCK = 8  # in cells
 _SPECK = 2.5  # in cells; anything that this blur removes is part of the pattern around it
 _STRONGEST_LEAD = 20.0  # in nats, for one cell
 _LEAST_NOISE = 0.01  # as a share of the step's variance; flat regions would have none
-_LABEL_COST, _BORDER_COST = 0.42, 0.5  # in nats, for a block and for the side of one
+_LABEL_COST, _BORDER_COST = 0.42, 0.7  # in nats, for a block and for the side of one
 
 
 class Separations(NamedTuple):
