@@ -21,7 +21,9 @@ from .views import Measures, Views, noise_variance
 N_FOLDS = 3
 _MOST_IMAGES, _MOST_VALUES, _FEWEST_IMAGES = 4096, 2**24, 24  # that are learned from
 _USUAL_SPREAD, _SPREAD_WEIGHT = 0.15, 2  # of a view's scores, and how many images that is worth
-_BAD, _MOST_BAD = 3.5, 0.1  # deviations from which a training image is left out, and their share
+# The deviations from which a training image is not learned from, and sets no threshold either.
+_DOUBTFUL, _BAD = 2.0, 3.5
+_MOST_BAD = 0.1
 _WHOLE_WEIGHTS = 0.6, 0.8, 1, 1.3, 1.6, 2, 2.5
 _MOST_FAULTY = 16  # of each kind in a fold
 _PASSED = 0.96
@@ -80,9 +82,7 @@ class Inspector:
         # A fold's own levels would flatter it.
         levels = [Measures.levels(goods[:k] + goods[k + 1 :]) for k in range(len(goods))]
         scores = np.concatenate(list(map(Measures.scores, goods, levels)))
-        is_good = _are_good(_strangeness(scores, *_standard(scores)))
-        if len(images) >= N_FOLDS:
-            images = np.concatenate([held for _, held in splits])[is_good]
+        is_good = _are_within(_BAD, _strangeness(scores, *_standard(scores)))
         centres, spreads = _standard(scores[is_good])
         if scores.shape[1] > 1:
             faulty = np.concatenate(
@@ -91,7 +91,11 @@ class Inspector:
             spreads[0] /= _whole_weight(
                 *((s - centres) / spreads for s in (scores[is_good], faulty))
             )
-        limit = _limit(_strangeness(scores[is_good], centres, spreads), len(images))
+        strangeness = _strangeness(scores, centres, spreads)
+        limit = _limit(strangeness[is_good & _are_within(_BAD, strangeness)], len(images))
+        if len(images) >= N_FOLDS:
+            is_trusted = is_good & _are_within(_DOUBTFUL, strangeness)
+            images = np.concatenate([held for _, held in splits])[is_trusted]
         views = Views.of(images, len(images), rng)
         finish_step()
         return cls(*usual, registration, views, Measures.levels(goods), centres, spreads, limit)
@@ -171,11 +175,11 @@ def _strangeness(scores: np.ndarray, centres: np.ndarray, spreads: np.ndarray) -
     return logsumexp((scores - centres) / spreads, -1)
 
 
-def _are_good(strangeness: np.ndarray) -> np.ndarray:
+def _are_within(n_deviations: float, strangeness: np.ndarray) -> np.ndarray:
     """Mark all training images but the few that stand far from the rest."""
     (centre,), (spread,) = _standard(strangeness[:, None])
     kept_anyway = np.quantile(strangeness, 1 - _MOST_BAD, method="higher")
-    return strangeness <= max(centre + _BAD * spread, kept_anyway)
+    return strangeness <= max(centre + n_deviations * spread, kept_anyway)
 
 
 def _limit(strangeness: np.ndarray, n_images: int) -> float:
