@@ -99,6 +99,24 @@ def test_ctrl_c_stops_a_kernel_midway():
     assert run(script) == "[np.False_]"
 
 
+@on_linux
+def test_ctrl_c_at_any_moment_of_sampling():
+    script = """
+        import signal
+        signal.signal(signal.SIGALRM, signal.default_int_handler)
+        density, heard = sksrt.SRTDensity(2, tol=1).fit(images), 0
+        density.sample()
+        for delay in np.linspace(0.001, 0.004, 300):
+            try:
+                signal.setitimer(signal.ITIMER_REAL, delay)
+                density.sample(10**4)
+            except KeyboardInterrupt:
+                heard += 1
+        print(heard)
+    """
+    assert run(script) == "300"
+
+
 def test_an_interrupt_that_numba_wraps_is_raised_as_itself():
     def kernel(cause):
         raise SystemError("returned a result with an exception set") from cause

@@ -162,7 +162,8 @@ class Chart:
         if np.isnan(score):
             return self._careful.random_trees(n_trees, rng)
         roots = rng.choice(len(work.roots), n_trees, p=np.exp(work.roots[:, 0] - score))
-        return (self._descend(work, 0, root, rng, np.nan) for root in roots.tolist())
+        dice = rng.integers(2**64, size=1, dtype=np.uint64)
+        return (self._descend(work, 0, root, dice, np.nan) for root in roots.tolist())
 
     @cached_property
     def _careful(self) -> "Chart":
@@ -226,12 +227,12 @@ class Chart:
             interruptibly(kernel, abandon=partial(work.abandoned.fill, 1))
 
     def _descend(
-        self, work: Workspace, lane: int, root: int, rng: Any, log_probability: float
+        self, work: Workspace, lane: int, root: int, dice: Any, log_probability: float
     ) -> ParseTree:
         # An empty region comes with a cell, or with a block in a tree of blocks.
         most = 4 * len(self.lines[0]) * len(self.lines[1]) + len(self.plan.blocks)
         nodes = np.empty(most, PARSE_NODE)
-        nodes = nodes[: descend(self.plan, self.weights, work.chart, lane, root, rng, nodes)]
+        nodes = nodes[: descend(self.plan, self.weights, work.chart, lane, root, dice, nodes)]
         edges = np.hstack([nodes["start"], nodes["stop"]])
         boxes = np.stack([self.lines[k % 2][edges[:, k]] for k in range(4)], -1)
         tree = ParseTree(nodes["state"], nodes["parent"], boxes, log_probability)

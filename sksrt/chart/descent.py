@@ -29,16 +29,24 @@ class _Rule(NamedTuple):
 
 
 @helper
-def _noise(rng: Any) -> float:
-    """Return Gumbel noise, which turns taking the largest log weight into sampling."""
-    if rng is None:
+def _noise(dice: Any) -> float:
+    """Return Gumbel noise, which turns taking the largest log weight into sampling.
+
+    ``dice`` holds the state of a SplitMix64 generator. numba can take numpy's own, but crashes if
+    Ctrl-C comes while it does so.
+    """
+    if dice is None:
         return 0.0
-    return -np.log(-np.log(rng.random()))
+    dice[0] += np.uint64(0x9E3779B97F4A7C15)
+    bits = (dice[0] ^ dice[0] >> np.uint64(30)) * np.uint64(0xBF58476D1CE4E5B9)
+    bits = (bits ^ bits >> np.uint64(27)) * np.uint64(0x94D049BB133111EB)
+    uniform = (((bits ^ bits >> np.uint64(31)) >> np.uint64(12)) + 0.5) * 2.0**-52
+    return -np.log(-np.log(uniform))
 
 
 @kernel()
 def _choose_rule(
-    plan: Plan, weights: Weights, chart: np.ndarray, lane: int, node: Any, rng: Any
+    plan: Plan, weights: Weights, chart: np.ndarray, lane: int, node: Any, dice: Any
 ) -> _Rule:
     """Return the best way to cut a node, or a random one."""
     block = plan.blocks[node.block]
@@ -62,7 +70,7 @@ def _choose_rule(
                     continue
                 weight = weights.rules[rule] * chart[a + 1 + k, lane] * chart[b + 1 + m, lane]
                 if weight > 0:
-                    score = np.log(weight) + log_scale + _noise(rng)
+                    score = np.log(weight) + log_scale + _noise(dice)
                     if score > best:
                         best, choice = score, _Rule(np.int64(index), np.int64(cut), k, m)
     return choice
@@ -75,7 +83,7 @@ def descend(
     chart: np.ndarray,
     lane: int,
     root_index: int,
-    rng: Any,
+    dice: Any,
     nodes: np.ndarray,
 ) -> int:
     """Write a tree into ``nodes``, parents first, and return how many it has."""
@@ -84,7 +92,7 @@ def descend(
     best = -np.inf
     for state in range(block.first_state, block.first_state + block.n_states):
         mantissa = chart[root.cell + 1 + state - block.first_state, lane]
-        score = weights.log_root[state] + np.log(mantissa) + _noise(rng)
+        score = weights.log_root[state] + np.log(mantissa) + _noise(dice)
         if score > best:
             best, nodes[0].state = score, state
     nodes[0].parent, nodes[0].block = -1, root.block
@@ -99,7 +107,7 @@ def descend(
         area = (node.stop[0] - node.start[0]) * (node.stop[1] - node.start[1])
         if terminal == PATCH or (terminal == PIXEL and area == 1):
             continue
-        rule = _choose_rule(plan, weights, chart, lane, node, rng)
+        rule = _choose_rule(plan, weights, chart, lane, node, dice)
         split = plan.splits[rule.split]
         axis, across = split.axis, node.spans[1 - split.axis]
         span = plan.spans[plan.blocks[split.first].spans[axis] + plan.cuts[rule.cut, 0]]

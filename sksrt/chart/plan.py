@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..lanes.simd import LANES
-from ..structure.blocks import NO_TERMINAL, PATCH, PIXEL, Structure
+from ..structure.blocks import NO_TERMINAL, PATCH, PIXEL, Structure, distinct_extents
 from ..structure.runs import starts
 from .confinement import confine
 from .spans import Spans
@@ -68,7 +68,7 @@ def make_plan(structure: Structure, shape: tuple[int, ...], sizes_only: bool = F
     lengths = np.array([len(lines) - 1 for lines in structure.lines(shape)])
     structure, first_state = confine(structure, lengths, sizes_only)
     # Equal extents share their tables, however often they are listed.
-    distinct, kind = np.unique(structure.extents, return_inverse=True)
+    distinct, kind = distinct_extents(structure.extents)
     used, extents = np.unique(kind[structure.blocks["extents"]] * 2 + [0, 1], return_inverse=True)
     extents = extents.reshape(-1, 2)
     spans = Spans(distinct[used // 2], lengths[used % 2], sizes_only)

@@ -175,6 +175,14 @@ class Structure:
         )
 
 
+def distinct_extents(extents: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the different extents, and the place of each given one among them."""
+    # As plain bytes: comparing records is slow, and turns Ctrl-C into a TypeError.
+    raw = np.ascontiguousarray(extents).view(f"V{EXTENT.itemsize}")
+    distinct, places = np.unique(raw, return_inverse=True)
+    return distinct.view(EXTENT), places
+
+
 def single_state_splits(table: np.ndarray) -> np.ndarray:
     """Return one split for each (parent, axis, first, second) row, between blocks of one state."""
     splits = np.zeros(len(table), SPLIT)

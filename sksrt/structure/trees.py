@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from .._jit import kernel
-from .blocks import BLOCK, EXTENT, NO_TERMINAL, PATCH, SPLIT, Grid, Structure
+from .blocks import BLOCK, EXTENT, NO_TERMINAL, PATCH, SPLIT, Grid, Structure, distinct_extents
 from .runs import starts
 
 # A rectangle from `start` up to `stop`, as (row, column). A tree lists children before parents.
@@ -157,7 +157,7 @@ def tree_structure(
     listed: np.ndarray,
 ) -> Structure:
     """Make a block of each node, a sparse split of each cut, and a patch of each leaf."""
-    distinct, extent_of = np.unique(extents, return_inverse=True)
+    distinct, extent_of = distinct_extents(extents)
     inner = tree["axis"] != UNCUT
     blocks = np.zeros(len(tree), BLOCK)
     blocks["n_states"], blocks["extents"] = n_states, extent_of.reshape(-1, 2)

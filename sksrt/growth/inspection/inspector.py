@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.ndimage import shift
 from scipy.special import expit, logsumexp
+from scipy.stats import norm
 from scipy.stats import t as student
 
 from ..._images import as_float
@@ -21,9 +22,7 @@ from .views import Measures, Views, noise_variance
 N_FOLDS = 3
 _MOST_IMAGES, _MOST_VALUES, _FEWEST_IMAGES = 4096, 2**24, 24  # that are learned from
 _USUAL_SPREAD, _SPREAD_WEIGHT = 0.15, 2  # of a view's scores, and how many images that is worth
-# The deviations from which a training image is not learned from, and sets no threshold either.
-_DOUBTFUL, _BAD = 2.0, 3.5
-_MOST_BAD = 0.1
+_BAD, _MOST_BAD = 3.5, 0.1  # deviations from which an image sets no threshold, and their share
 _WHOLE_WEIGHTS = 0.6, 0.8, 1, 1.3, 1.6, 2, 2.5
 _MOST_FAULTY = 16  # of each kind in a fold
 _PASSED = 0.96
@@ -94,7 +93,8 @@ class Inspector:
         strangeness = _strangeness(scores, centres, spreads)
         limit = _limit(strangeness[is_good & _are_within(_BAD, strangeness)], len(images))
         if len(images) >= N_FOLDS:
-            is_trusted = is_good & _are_within(_DOUBTFUL, strangeness)
+            # Learning from a bad image costs more than losing a good one, so expect to lose one.
+            is_trusted = is_good & _are_within(norm.isf(1 / len(images)), strangeness)
             images = np.concatenate([held for _, held in splits])[is_trusted]
         views = Views.of(images, len(images), rng)
         finish_step()

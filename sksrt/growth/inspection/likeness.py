@@ -19,7 +19,8 @@ from ..distortion import Warp
 _EXAMPLES = 400  # fewer images are made up to this number with distorted copies
 _DISTORTION = 0.3
 _MOST_STATES = 2048
-_RIDGE = 5  # in mean variances: only the few strongest ways of varying are discounted
+# In mean variances: only the strongest ways of varying are discounted. Many images show even those.
+_RIDGE_OF_FEW, _RIDGE_OF_MANY = 5, 15
 _SMALLEST_PICTURE = 6
 _ONE_CELL = 1, 1
 
@@ -60,6 +61,7 @@ class Likeness:
     @classmethod
     def of(cls, small: np.ndarray, rng: np.random.Generator) -> "Likeness":
         """Fit to the :func:`summaries` of good images."""
+        multiple = np.interp(len(small), [100, _EXAMPLES], [_RIDGE_OF_FEW, _RIDGE_OF_MANY])
         if _is_picture(small) and len(small) < _EXAMPLES:
             sources = small[np.arange(_EXAMPLES - len(small)) % len(small)]
             small = np.concatenate([small, Warp(_DISTORTION, np.nan, False).distort(sources, rng)])
@@ -67,7 +69,7 @@ class Likeness:
         centre = described.mean(0)
         rows = (described - centre).reshape(len(small), -1)
         variances, directions = _principal_axes(rows)
-        ridge = _RIDGE * np.mean(rows**2) or 1.0
+        ridge = multiple * np.mean(rows**2) or 1.0
         discounts = 1 - np.sqrt(ridge / (ridge + variances))
         return cls(
             _grammar_of(_whiten(rows, directions, discounts), rng), centre, directions, discounts
