@@ -5,6 +5,7 @@ the same for every class, and the likelihood sums over those.
 """
 
 from dataclasses import dataclass
+from itertools import product
 
 import numpy as np
 from scipy import ndimage
@@ -16,10 +17,12 @@ from .frames import Frame, Views
 
 _REACH = 2.3  # from a figure's centre to the side of its box, in deviations
 _WITHIN_AN_IMAGE = np.pad(np.ones((1, 3, 3), bool), ((1, 1), (0, 0), (0, 0)))
-_TRIM_STEPS = 3
-_SIZE_TRUST = 0.5  # among clutter, how much a blob's own size counts against the typical one
-_OTHER_BOXES: list[tuple[float, float, float]] = []
-_ASPECT = 0.5
+_ASPECT = 0.5  # how far a box follows its figure's proportions: a thin stroke stays thinner
+# Among clutter:
+_BLOB_LEVEL, _RIVAL_BLOB = 0.45, 0.6  # the ink that joins a blob; the share of the heaviest's mass
+_SIZE_TRUST = 0.3  # how much a blob's own size counts against the typical one
+_TRIM_STEPS, _TRIM_REACH = 3, 3.2  # in typical sizes
+_SHIFTS = 0.09 * np.array(sorted(product((0, -1, 1), repeat=2), key=np.count_nonzero))  # in sides
 
 
 @saved_as("figure frame")
@@ -47,12 +50,10 @@ class FigureFrame(Frame):
     def views(self, images: np.ndarray) -> Views:
         """Return every box that the grammar may fill."""
         figures, boxes = self._figures(images)
-        moves = np.array([(0, 0, 1), *_OTHER_BOXES * self.among_clutter])
-        image = np.tile(np.arange(len(images)), len(moves))
-        shifts, scales = np.split(np.repeat(moves, len(images), 0), [2], 1)
-        centres, sides = ((boxes.stop + sign * boxes.start)[image] / 2 for sign in (1, -1))
-        centres, sides = centres + shifts * 2 * sides, sides * scales
-        boxes = Boxes(centres - sides, centres + sides)
+        shifts = _SHIFTS if self.among_clutter else _SHIFTS[:1]  # a scrap can pull the centre off
+        image = np.tile(np.arange(len(images)), len(shifts))
+        moves = np.repeat(shifts, len(images), 0) * (boxes.stop - boxes.start)[image]
+        boxes = Boxes(boxes.start[image] + moves, boxes.stop[image] + moves)
         pixels = resample(figures[image], boxes, self.shape, known_median(border_of(images))[image])
         return Views(pixels, boxes, image, np.zeros(len(image)))
 
@@ -83,24 +84,22 @@ class FigureFrame(Frame):
         for _ in range(_TRIM_STEPS * self.among_clutter):  # a scrap that touches it lies far out
             places = np.indices(ink.shape[1:]) + 0.5 - centres[..., None, None]
             distances = np.hypot(places[:, 0], places[:, 1]) / self.typical_size
-            centres, deviations = moments_of(ink * np.clip(3.2 - distances, 0, 1))
+            centres, deviations = moments_of(ink * np.clip(_TRIM_REACH - distances, 0, 1))
         sizes = np.sqrt(np.mean(deviations**2, 1, keepdims=True))
-        # A thin stroke is widened part of the way, so that it stays thinner than a round figure.
-        shapes = (deviations / sizes) ** (0 if self.keeps_proportions else _ASPECT)
+        shapes = (deviations / sizes) ** (0 if self.keeps_proportions or self.among_clutter else _ASPECT)
         if self.among_clutter:
             sizes = self.typical_size * (sizes / self.typical_size) ** _SIZE_TRUST
         reach = _REACH * sizes * shapes
         return images, Boxes(centres - reach, centres + reach)
 
 
-_BLOB = 0.2
 
 
 def _is_main_blob(ink: np.ndarray) -> np.ndarray:
     """Mark each image's heaviest connected blob of ink."""
-    blobs, n_blobs = ndimage.label(ink > _BLOB, _WITHIN_AN_IMAGE)
+    blobs, n_blobs = ndimage.label(ink > _BLOB_LEVEL, _WITHIN_AN_IMAGE)
     masses = np.bincount(blobs.ravel(), ink.ravel(), n_blobs + 1)
     masses[0] = 0
     by_pixel = masses[blobs]
-    is_core = by_pixel >= 0.6 * by_pixel.max((1, 2), keepdims=True)
+    is_core = by_pixel >= _RIVAL_BLOB * by_pixel.max((1, 2), keepdims=True)
     return ndimage.binary_dilation(is_core, _WITHIN_AN_IMAGE)

@@ -76,8 +76,26 @@ class _Trial:
         return self.candidate.strategy.rehearse(self.training, self.candidate.kind, self.size)
 
     @cached_property
-    def scores(self) -> np.ndarray:
+    def _raw_scores(self) -> np.ndarray:
         return self.rehearsal.scores(self.n_jobs)
+
+    @cached_property
+    def _scarcities(self) -> np.ndarray:
+        return calibration.scarcity(np.bincount(self.training.held_out.labels) - 1)
+
+    @cached_property
+    def size_effect(self) -> float:
+        labels = self.training.held_out.labels
+        if (sizes := np.bincount(labels)).max() < _UNEQUAL * sizes.min() or not np.ptp(
+            self._scarcities
+        ):
+            return 0.0
+        return calibration.fit_size_effect(self._raw_scores, labels, self._scarcities)
+
+    @cached_property
+    def scores(self) -> np.ndarray:
+        """The held-out scores, with no advantage to the classes that have more images."""
+        return self._raw_scores + self.size_effect * self._scarcities
 
 
 @dataclass
@@ -237,13 +255,7 @@ class ClassChooser:
         if len(self.training.samples) == 1 or (len(growers) == 1 and growers[0].is_calibrated):
             return Choice(growers, tuple(weights.tolist()))
         held, scores = self.training.held_out, np.tensordot(weights, [t.scores for t in trials], 1)
-        sizes, size_effect = np.bincount(held.labels), 0.0
-        if sizes.max() >= _UNEQUAL * sizes.min():
-            thin = [trial.rehearsal.scores(self.n_jobs, thin=True) for trial in trials]
-            size_effect = calibration.fit_size_effect(
-                scores - np.tensordot(weights, thin, 1), held.labels
-            )
-            scores = scores + size_effect * calibration.scarcity(sizes)
+        size_effect = float(weights @ [trial.size_effect for trial in trials])
         rows = self._is_real if self._has_evidence else slice(None)
         temperature = calibration.fit_temperature(scores[rows], held.labels[rows])
         temperature *= _SHARPENING if self._has_evidence else _STAND_IN_DOUBT

@@ -23,7 +23,7 @@ _GROWN_FOLDS, _CLOSED_FOLDS = 3, 5
 _GLIMPSED_CLASSES = 10
 _STAND_IN_DISTORTION = 1.0
 _FEWEST_EXAMPLES, _MOST_EXAMPLES, _COPIES_AN_IMAGE = 700, 2000, 3
-_MOST_COPIES = 40  # of one image
+_MOST_COPIES = 100  # of one image
 _PIECE = 64  # images that are distorted and described at a time
 
 
@@ -43,11 +43,8 @@ class Rehearsal(ABC):
         self.training, self.held = training, training.held_out
 
     @abstractmethod
-    def scores(self, n_jobs: int | None, thin: bool = False) -> np.ndarray:
-        """Return each held-out image's log likelihood under each class.
-
-        With ``thin``, every class learns from as few images as the smallest has.
-        """
+    def scores(self, n_jobs: int | None) -> np.ndarray:
+        """Return each held-out image's log likelihood under each class."""
 
     @abstractmethod
     def grower(self, n_jobs: int | None) -> Grower:
@@ -67,25 +64,14 @@ class Rehearsal(ABC):
         return images
 
     def _by_fold(
-        self, n_folds: int, score: Callable[[int, np.ndarray, np.ndarray], np.ndarray], thin: bool
+        self, n_folds: int, score: Callable[[int, np.ndarray, np.ndarray], np.ndarray]
     ) -> np.ndarray:
-        """Gather ``score(fold, is_trained_on, is_scored)``, with classes of equal size if thin."""
+        """Gather ``score(fold, is_trained_on, is_scored)`` over the folds."""
         held, scores = self.held, np.empty((len(self.held.labels), self.held.n_classes))
         for fold in np.unique(held.folds(n_folds)).tolist():
             is_used, is_scored = held.is_trained_on(fold, n_folds), held.folds(n_folds) == fold
-            if thin:
-                is_used = _thinned(is_used, held.labels, fold / n_folds)
             scores[is_scored] = score(fold, is_used, is_scored)
         return scores
-
-
-def _thinned(is_used: np.ndarray, labels: np.ndarray, start: float) -> np.ndarray:
-    """Keep as many of each class's images as the smallest has, from a share of the way in."""
-    kept, fewest = np.zeros_like(is_used), np.bincount(labels[is_used]).min()
-    for label in range(labels.max() + 1):
-        rows = np.flatnonzero(is_used & (labels == label))
-        kept[np.roll(rows, -int(start * len(rows)))[:fewest]] = True
-    return kept
 
 
 class GrownRehearsal(Rehearsal):
@@ -95,7 +81,7 @@ class GrownRehearsal(Rehearsal):
 
     def __init__(self, grower: Grower, training: TrainingSet) -> None:
         super().__init__(training)
-        self._grower, self._known = grower, dict[tuple[int, bytes], Grammar]()
+        self._grower, self._known = grower, dict[tuple[int, int], Grammar]()
 
     def grower(self, n_jobs: int | None) -> Grower:
         """Return the grower."""
@@ -108,20 +94,20 @@ class GrownRehearsal(Rehearsal):
         is_used = held.is_trained_on(0, _GROWN_FOLDS)
         return Glimpse(rows, self._score(0, is_used, rows, n_classes, n_jobs))
 
-    def scores(self, n_jobs: int | None, thin: bool = False) -> np.ndarray:
+    def scores(self, n_jobs: int | None) -> np.ndarray:
         """Return each held-out image's log likelihood under each class."""
 
         def score(fold: int, is_used: np.ndarray, is_scored: np.ndarray) -> np.ndarray:
             return self._score(fold, is_used, is_scored, self.held.n_classes, n_jobs)
 
-        return self._by_fold(_GROWN_FOLDS, score, thin)
+        return self._by_fold(_GROWN_FOLDS, score)
 
     def _score(
         self, fold: int, is_used: np.ndarray, rows: np.ndarray, n_classes: int, n_jobs: int | None
     ) -> np.ndarray:
         held, quick = self.held, self._grower.for_rehearsal()
         members = [np.flatnonzero(is_used & (held.labels == k)) for k in range(n_classes)]
-        keys = [(fold, own.tobytes()) for own in members]
+        keys = [(fold, k) for k in range(n_classes)]
         tasks = {
             key: (
                 Sample.of(held.images[own], np.ones(len(own))),
@@ -169,8 +155,11 @@ class ClosedFormRehearsal(Rehearsal):
         """The held-out image behind each example: every one itself, and then its copies."""
         n_images = len(self.held.labels)
         wanted = np.clip((1 + _COPIES_AN_IMAGE) * n_images, _FEWEST_EXAMPLES, _MOST_EXAMPLES)
-        n_each = np.clip(round(wanted / n_images), 2, _MOST_COPIES)
-        return np.tile(np.arange(n_images), n_each if self.warp.makes_copies else 1)
+        # Every class gets about as many examples, or the largest would shape the covariance alone.
+        sizes = np.bincount(self.held.labels)[self.held.labels]
+        n_copies = np.clip(np.rint(wanted / self.held.n_classes / sizes) - 1, 1, _MOST_COPIES)
+        copied = np.repeat(np.arange(n_images), n_copies.astype(int) * self.warp.makes_copies)
+        return np.concatenate([np.arange(n_images), copied])
 
     def _features(self, images: np.ndarray, n_jobs: int | None, rng: Any = None) -> np.ndarray:
         """Describe images, after distorting them if given ``rng``."""
@@ -193,7 +182,7 @@ class ClosedFormRehearsal(Rehearsal):
             self._covariance = self.covariance_of(features, held.labels[self._sources])
         return self._covariance
 
-    def scores(self, n_jobs: int | None, thin: bool = False) -> np.ndarray:
+    def scores(self, n_jobs: int | None) -> np.ndarray:
         """Return each held-out image's log likelihood under each class."""
         covariance, views = self._prepare(n_jobs), self._views
         breadth = GROUND_BREADTH * (views.n_each > 1)
@@ -205,7 +194,7 @@ class ClosedFormRehearsal(Rehearsal):
             )
             return np.logaddexp.reduce(by_view.reshape(views.n_each, -1, by_view.shape[1]))
 
-        return self._by_fold(_CLOSED_FOLDS, score, thin)
+        return self._by_fold(_CLOSED_FOLDS, score)
 
     def grower(self, n_jobs: int | None) -> Grower:
         """Whiten the terminals by all the examples."""

@@ -107,12 +107,13 @@ def scarcity(sizes: np.ndarray) -> np.ndarray:
     return np.maximum(sizes, 1) ** -0.5
 
 
-def fit_size_effect(gains: np.ndarray, labels: np.ndarray) -> float:
-    """Return that factor, from what each class's scores gain over having the fewest images.
+def fit_size_effect(scores: np.ndarray, labels: np.ndarray, scarcities: np.ndarray) -> float:
+    """Return that factor: the multiple of each class's scarcity that best evens out the scores."""
+    targets, unit, span = _targets(scores, labels), _spread(scores), np.ptp(scarcities)
 
-    A gain on a class's own images and one on its rivals' move the boundary alike.
-    """
-    gains, balance = gains - gains.mean(1, keepdims=True), _balance(labels)[:, None]
-    is_own = np.eye(gains.shape[1])[labels]
-    shares = sum(side * balance / np.sum(side * balance, 0) for side in (is_own, 1 - is_own)) / 2
-    return float(-np.polyfit(scarcity(np.bincount(labels)), np.sum(shares * gains, 0), 1)[0])
+    def loss(point: np.ndarray) -> float:
+        sharpness, shift = np.exp(point[0]), point[1]
+        logs = log_softmax(sharpness * (scores / unit + shift * scarcities / span), 1)
+        return _RIDGE * (sharpness**2 + shift**2) - np.sum(targets * logs)
+
+    return float(minimize(loss, np.zeros(2), bounds=[(-4, 4), (None, None)]).x[1] * unit / span)
