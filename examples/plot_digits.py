@@ -2,8 +2,8 @@
 Classify handwritten digits
 ===========================
 
-Cross-validate the classifier on scikit-learn's 8×8 digits, and draw some parses. Each number is
-the state that the winning class's grammar chose for a region: one of that region's prototypes.
+Cross-validate the classifier on scikit-learn's 8×8 digits, and draw some parses. Each shows the
+cuts of the winning class's grammar, the earlier ones thicker.
 """
 
 import matplotlib.pyplot as plt
@@ -22,7 +22,7 @@ print(f"Accuracy, 5-fold cross-validation: {result['test_score'].mean():.1%}")
 fitted, unseen = result["estimator"][0], X[result["indices"]["test"][0][:10]]
 figure, axes = plt.subplots(2, 5, figsize=(10, 4.6), layout="constrained")
 for ax, image, label in zip(axes.flat, unseen, fitted.predict(unseen), strict=True):
-    ParseDisplay.from_estimator(fitted, image, ax=ax, max_depth=3)
+    ParseDisplay.from_estimator(fitted, image, ax=ax)
     ax.set_title(f"parsed as {label}")
 figure.savefig("parses.png")
 print("Saved parses.png")

@@ -174,6 +174,10 @@ class Alphabet(ABC):
         """Return the picture that is expected, given the row of ``emissions`` at each pixel."""
         return self.mean(emissions)[labels]
 
+    def patches(self) -> np.ndarray:
+        """Return the patches that were learned, if any, as (patch, row, column, channel)."""
+        return np.empty((0, 1, 1, self.n_channels))
+
     def sample(self, emissions: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """Draw one pixel from each emission."""
         raise ValueError(f"{type(self).__name__} terminals do not describe pixel values.")

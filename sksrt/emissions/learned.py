@@ -115,6 +115,10 @@ class Learned(SharedGaussian):
         observed = scales[0].observed.reshape(len(images), -1)
         return Features(values.reshape(*observed.shape, -1), observed)
 
+    def patches(self) -> np.ndarray:
+        """Return the filters of every scale, in the images' own channels."""
+        return np.concatenate([each.pictures() for each in self.dictionaries]) @ self.bands.T
+
     def feature_shares(
         self, images: np.ndarray, grid: Grid, values: np.ndarray, slopes: np.ndarray
     ) -> np.ndarray:

@@ -86,13 +86,13 @@ class FigureFrame(Frame):
             distances = np.hypot(places[:, 0], places[:, 1]) / self.typical_size
             centres, deviations = moments_of(ink * np.clip(_TRIM_REACH - distances, 0, 1))
         sizes = np.sqrt(np.mean(deviations**2, 1, keepdims=True))
-        shapes = (deviations / sizes) ** (0 if self.keeps_proportions or self.among_clutter else _ASPECT)
+        shapes = (deviations / sizes) ** (
+            0 if self.keeps_proportions or self.among_clutter else _ASPECT
+        )
         if self.among_clutter:
             sizes = self.typical_size * (sizes / self.typical_size) ** _SIZE_TRUST
         reach = _REACH * sizes * shapes
         return images, Boxes(centres - reach, centres + reach)
-
-
 
 
 def _is_main_blob(ink: np.ndarray) -> np.ndarray:

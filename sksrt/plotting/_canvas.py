@@ -16,6 +16,17 @@ def axes_or_new(ax: Any) -> Any:
     return plt.subplots(layout="constrained")[1] if ax is None else ax
 
 
+def shaped(image: Any, estimator: Any) -> np.ndarray:
+    """Return one image that an estimator takes, flat or not, with its height and width."""
+    return np.reshape(image, estimator.image_shape_) if np.ndim(image) == 1 else as_image(image)
+
+
+def tiled(pictures: np.ndarray, gap: int) -> np.ndarray:
+    """Lay out (row, column, height, width, channels) pictures as one, with NaN between them."""
+    tiles = np.pad(pictures, [(0, 0), (0, 0), (0, gap), (0, gap), (0, 0)], constant_values=np.nan)
+    return np.hstack(list(np.hstack(list(tiles))))[:-gap, :-gap]
+
+
 def show_image(ax: Any, image: Any) -> Any:
     """Draw an image of any dtype and range, with pixel (y, x) from (x, y) to (x + 1, y + 1)."""
     pixels = as_float(as_image(image))

@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from ..grammar import Grammar
-from ._canvas import axes_or_new, show_image, write
+from ._canvas import axes_or_new, show_image, tiled, write
 
 
 def _by_class(estimator: Any, single: str, several: str) -> dict[Any, Any]:
@@ -74,7 +74,8 @@ class GrammarDisplay:
             _by_class(estimator, "grammar_", "grammars_"),
             np.random.default_rng(random_state),
         )
-        shape = estimator.image_shape_[:2]
+        intake = next(iter(grammars.values())).intake
+        shape = intake.shape if intake else estimator.image_shape_[:2]
         typical = map(_sharpened, grammars.values())
         images = np.array([grammar.sample(shape, n_samples, rng, mean=True) for grammar in typical])
         images = images.reshape(len(grammars), n_samples, *shape, -1)
@@ -94,12 +95,71 @@ class GrammarDisplay:
         """
         self.ax_ = axes_or_new(ax)
         self.figure_ = self.ax_.figure
-        gap = (0, math.ceil(max(self.images.shape[2:4]) / 30))
-        tiles = np.pad(self.images, [(0, 0), (0, 0), gap, gap, (0, 0)], constant_values=np.nan)
-        show_image(self.ax_, np.hstack(list(np.hstack(list(tiles))))[: -gap[1], : -gap[1]])
+        height, gap = self.images.shape[2], math.ceil(max(self.images.shape[2:4]) / 30)
+        show_image(self.ax_, tiled(self.images, gap))
         for row, label in enumerate(self.labels or ()):
-            middle = row * tiles.shape[2] + self.images.shape[2] / 2
-            write(self.ax_, -gap[1], middle, label, ha="right", va="center")
+            write(self.ax_, -gap, row * (height + gap) + height / 2, label, ha="right", va="center")
+        return self
+
+
+class TerminalDisplay:
+    """The patches that a classifier's learned terminals respond to.
+
+    Parameters
+    ----------
+    patches : ndarray of shape (n_patches, height, width, channels)
+        The patches.
+
+    Attributes
+    ----------
+    ax_ : matplotlib.axes.Axes
+        The axes drawn on.
+    figure_ : matplotlib.figure.Figure
+        Their figure.
+    """
+
+    def __init__(self, patches: np.ndarray) -> None:
+        self.patches = patches
+
+    @classmethod
+    def from_estimator(cls, estimator: Any, *, ax: Any = None) -> "TerminalDisplay":
+        """Draw the dictionaries of the heaviest plane that has any.
+
+        Parameters
+        ----------
+        estimator : SRTClassifier
+            A fitted classifier with "learned", "reflectance" or "surface" terminals.
+        ax : matplotlib.axes.Axes, optional
+            Where to draw. By default, a new figure.
+
+        Returns
+        -------
+        TerminalDisplay
+        """
+        grammar = next(iter(_by_class(estimator, "grammar_", "grammars_").values()))
+        for plane in grammar.planes:
+            if len(patches := plane.alphabet.patches()):
+                return cls(patches).plot(ax)
+        raise ValueError(f"The terminals, {estimator.emission_!r}, have no learned patches.")
+
+    def plot(self, ax: Any = None) -> "TerminalDisplay":
+        """Draw the patches, each in its own contrast.
+
+        Parameters
+        ----------
+        ax : matplotlib.axes.Axes, optional
+            Where to draw. By default, a new figure.
+
+        Returns
+        -------
+        self
+        """
+        self.ax_ = axes_or_new(ax)
+        self.figure_ = self.ax_.figure
+        peaks = np.abs(self.patches).max((1, 2, 3), keepdims=True)
+        patches = self.patches / np.where(peaks, peaks, 1)
+        n_columns = math.gcd(len(patches), 16)
+        show_image(self.ax_, tiled(patches.reshape(-1, n_columns, *patches.shape[1:]), gap=1))
         return self
 
 

@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._images import as_image
 from .._parameters import check_option
 from ..structure import ParseTree
-from ._canvas import axes_or_new, outline_boxes, show_image, write
+from ..structure.parse_tree import GROUND
+from ._canvas import axes_or_new, outline_boxes, shaped, show_image, write
 
 
 class ParseDisplay:
@@ -58,10 +58,7 @@ class ParseDisplay:
         ParseDisplay
         """
         (tree,) = estimator.parse([image])
-        pixels = (
-            np.reshape(image, estimator.image_shape_) if np.ndim(image) == 1 else as_image(image)
-        )
-        return cls(tree, pixels).plot(ax, kind=kind, max_depth=max_depth)
+        return cls(tree, shaped(image, estimator)).plot(ax, kind=kind, max_depth=max_depth)
 
     def plot(
         self, ax: Any = None, *, kind: str = "image", max_depth: int | None = None
@@ -73,7 +70,8 @@ class ParseDisplay:
         ax : matplotlib.axes.Axes, optional
             Where to draw. By default, a new figure.
         kind : {"image", "tree"}, default="image"
-            Draw the cuts over the image, earlier ones thicker, or a tree of the image's pieces.
+            Draw the figure's box and its cuts over the image, earlier ones thicker,
+            or a tree of the image's pieces.
         max_depth : int, optional
             Draw only this many levels of cuts, and name the states that they end in. By default
             an image shows every level and a tree shows four.
@@ -87,7 +85,8 @@ class ParseDisplay:
         self.figure_ = self.ax_.figure
         depth = np.zeros(len(self.tree.parents), int)
         for node, parent in enumerate(self.tree.parents[1:], 1):
-            depth[node] = depth[parent] + 1
+            # The cuts that only take off the ground do not count.
+            depth[node] = depth[parent] + (kind == "tree" or self.tree.states[parent] != GROUND)
         if kind == "tree":
             self._draw_tree(depth, 4 if max_depth is None else max_depth)
         else:
@@ -99,15 +98,31 @@ class ParseDisplay:
         return np.setdiff1d(shown, self.tree.parents[shown])
 
     def _draw_cuts(self, depth: np.ndarray, max_depth: int | None) -> None:
-        show_image(self.ax_, self.image)
-        shown = depth <= (depth.max() if max_depth is None else max_depth)
+        from matplotlib.transforms import Affine2D
+
+        ax, tree = self.ax_, self.tree
+        show_image(ax, self.image)
+        middle = (tree.figure[[1, 0]] + tree.figure[[3, 2]]) / 2
+        turned = Affine2D().rotate_deg_around(*middle, -tree.angle) + ax.transData
+        is_figure = tree.states != GROUND
+        shown = is_figure & (depth <= (depth.max() if max_depth is None else max_depth))
         widths = np.maximum(3 * 0.7 ** depth[shown], 0.4)
-        outline_boxes(self.ax_, self.tree.boxes[shown], colors="tab:orange", linewidths=widths)
-        for node in [] if max_depth is None else self._ends(depth, max_depth):
-            top, left, bottom, right = self.tree.boxes[node]
+        outline_boxes(
+            ax, tree.boxes[shown], colors="tab:orange", linewidths=widths, transform=turned
+        )
+        ends = np.empty(0, int) if max_depth is None else self._ends(depth, max_depth)
+        for node in ends[is_figure[ends]]:
+            top, left, bottom, right = tree.boxes[node]
             backing = {"facecolor": "black", "alpha": 0.6, "pad": 1, "linewidth": 0}
             style = {"color": "gold", "ha": "center", "va": "center", "size": 7, "bbox": backing}
-            write(self.ax_, (left + right) / 2, (top + bottom) / 2, self.tree.name(node), **style)
+            write(
+                ax,
+                (left + right) / 2,
+                (top + bottom) / 2,
+                tree.name(node),
+                transform=turned,
+                **style,
+            )
 
     def _draw_tree(self, depth: np.ndarray, max_depth: int) -> None:
         ax, tree, place = self.ax_, self.tree, dict[int, float]()

@@ -1,0 +1,171 @@
+"""What must not change a classifier's answers, and what must change its confidence."""
+
+import numpy as np
+import pytest
+from skimage.transform import resize
+from sklearn.calibration import CalibratedClassifierCV
+from sklearn.ensemble import AdaBoostClassifier, BaggingClassifier
+from sklearn.metrics import recall_score, roc_auc_score
+from sklearn.multiclass import OneVsRestClassifier
+
+from sksrt import SRTClassifier
+from sksrt.growth import Parts
+
+from .pictures import digits, faces
+
+X, y, X_TEST, Y_TEST = digits()
+
+
+def fit(X, y, weights=None, **parameters):
+    return SRTClassifier(random_state=0, **parameters).fit(X, y, weights)
+
+
+def quick(**parameters):
+    return SRTClassifier(
+        init=Parts(0.5, "fixed", 0), emission="learned", random_state=0, **parameters
+    )
+
+
+@pytest.fixture(scope="module")
+def model():
+    return fit(X, y)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_any_gain_offset_and_polarity_give_the_same_probabilities(model, seed):
+    rng = np.random.default_rng(seed)
+    gain = (-1) ** seed * 10 ** rng.uniform(-3, 3, (len(X_TEST), 1, 1))
+    changed = gain * (X_TEST + rng.uniform(-300, 300))
+    np.testing.assert_allclose(model.predict_proba(changed), model.predict_proba(X_TEST), atol=1e-3)
+
+
+def test_an_images_result_does_not_depend_on_its_batch(model):
+    batch = np.concatenate([X_TEST[:5] // 50, 255 - X_TEST[5:9], X_TEST[9:40]])
+    alone = np.vstack([model.decision_function(image[None]) for image in batch[:12]])
+    np.testing.assert_array_equal(alone, model.decision_function(batch)[:12])
+
+
+def test_a_dim_face_is_known():
+    rng = np.random.default_rng(0)
+    model, (test, labels) = fit(*faces(5, 4, rng)), faces(5, 10, rng)
+    assert model.score(test // 6, labels) == model.score(test, labels) == 1
+
+
+def test_brightness_is_used_where_it_tells_the_classes_apart():
+    rng, labels = np.random.default_rng(0), np.arange(120) % 2
+    images = rng.normal(100 + 12 * labels[:, None, None], 10, (120, 12, 12))
+    assert fit(images[:20], labels[:20]).score(images[20:], labels[20:]) == 1
+
+
+def test_polarity_is_used_where_it_tells_the_classes_apart():
+    def both(images):
+        return np.concatenate([images, 255 - images]), np.repeat([0, 1], len(images))
+
+    assert fit(*both(X[::3])).score(*both(X_TEST)) == 1
+
+
+def hot_pixels(images, rng):
+    return np.where(
+        rng.random(images.shape) < 0.01, rng.integers(9000, 65535, images.shape), images
+    )
+
+
+def no_data_rows(images, rng):
+    images = images.astype(np.int16)
+    images[np.arange(len(images)), rng.integers(20, size=len(images))] = -9999
+    return images
+
+
+@pytest.mark.parametrize("spoil", [hot_pixels, no_data_rows])
+def test_wild_values_are_unobserved(model, spoil):
+    rng, clean = np.random.default_rng(0), model.score(X_TEST, Y_TEST)
+    test = spoil(X_TEST, rng)
+    holed = np.where((test < 0) | (test > 255), np.nan, test)
+    np.testing.assert_allclose(model.predict_proba(test), model.predict_proba(holed))
+    assert fit(spoil(X, rng), y).score(test, Y_TEST) >= clean - 0.02
+
+
+def test_names_order_and_units_of_weight_change_nothing(model):
+    order, names = np.random.default_rng(0).permutation(len(y)), np.array(list("zyxwvuts"))
+    other = fit(X[order], names[y[order]], np.full(len(y), 1e-5))
+    np.testing.assert_allclose(
+        other.predict_proba(X_TEST)[:, ::-1], model.predict_proba(X_TEST), atol=1e-9
+    )
+
+
+def test_a_shape_is_found_among_many_noisy_bands_that_cancel():
+    rng = np.random.default_rng(0)
+
+    def banded(images):
+        bands = rng.normal(0, 60, (*images.shape, 24))
+        bands[..., 5] += images
+        bands[..., 9] -= images
+        return bands
+
+    assert quick(image_shape=(20, 20, 24)).fit(banded(X), y).score(banded(X_TEST), Y_TEST) > 0.9
+
+
+def test_blanks_and_noise_get_even_probabilities_and_low_scores(model):
+    noise = np.random.default_rng(0).integers(256, size=(20, 20, 20))
+    strange = np.concatenate([noise, np.zeros((1, 20, 20)), np.full((1, 20, 20), 200)])
+    assert model.predict_proba(strange).max() < 0.35
+    assert model.score_samples(strange).max() < model.score_samples(X_TEST).min()
+
+
+def test_an_unknown_class_scores_low(model):
+    unknown = digits((2, 5, 6))[2]
+    scores = model.score_samples(np.concatenate([X_TEST, unknown]))
+    assert roc_auc_score(np.arange(len(scores)) < len(X_TEST), scores) > 0.9
+
+
+def test_a_large_class_does_not_swallow_a_small_one():
+    many, labels, test, truth = digits((3, 9), n_train=35, n_test=25)
+    few, uneven = np.r_[0:3, 35:38], np.r_[0:38]
+    before, after = (
+        recall_score(truth, quick().fit(many[rows], labels[rows]).predict(test), average=None)
+        for rows in (few, uneven)
+    )
+    assert after.mean() > before.mean() - 0.02
+    assert after[1] > before[1] - 0.1
+
+
+def test_a_region_that_a_class_never_showed_does_not_count_against_it():
+    holed = X.astype(float)
+    holed[y == 3, 13:] = np.nan
+    assert recall_score(Y_TEST, fit(holed, y).predict(X_TEST), average=None)[1] > 0.85
+
+
+def test_decision_function_is_the_log_posterior(model):
+    np.testing.assert_allclose(np.exp(model.decision_function(X_TEST)), model.predict_proba(X_TEST))
+    two = quick(priors=[0, 1]).fit(X[:16], y[:16]).decision_function(X_TEST)
+    assert np.isfinite(two).all() and two.min() > 0
+
+
+def test_warm_start_takes_up_a_changed_strategy():
+    model = quick(warm_start=True).fit(X, y).set_params(init__distortion=0)
+    assert model.fit(X, y).init_.distortion == 0
+    with pytest.raises(ValueError, match="n_states changed"):
+        model.set_params(n_states=2).partial_fit(X, y)
+
+
+def test_a_stream_does_not_hinge_on_its_first_batch():
+    stream = quick().partial_fit(X[:1], y[:1], classes=np.unique(y)).partial_fit(X[1:], y[1:])
+    np.testing.assert_allclose(
+        stream.predict_proba(X_TEST), quick().fit(X, y).predict_proba(X_TEST)
+    )
+
+
+@pytest.mark.parametrize(
+    "wrap",
+    [
+        lambda model: BaggingClassifier(model, n_estimators=2, random_state=0),
+        lambda model: AdaBoostClassifier(model, n_estimators=2, random_state=0),
+        lambda model: CalibratedClassifierCV(model, cv=2),
+        OneVsRestClassifier,
+    ],
+    ids=["bagging", "boosting", "calibration", "one against the rest"],
+)
+def test_works_inside_ensembles(wrap):
+    train, test = (resize(a / 1.0, (len(a), 10, 10)).reshape(len(a), -1) for a in (X, X_TEST))
+    inner = quick().set_params(emission="tones")
+    assert wrap(inner).fit(train, y).score(test, Y_TEST) > 0.85
