@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from scipy.special import log_softmax
 from sklearn.base import ClassifierMixin
 from sklearn.utils import check_array, check_consistent_length, column_or_1d
-from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.multiclass import check_classification_targets, type_of_target
 from sklearn.utils.validation import check_is_fitted
 
 from ._base import MOST_PIXELS, Advance, BaseSRT, Fits
@@ -268,8 +268,9 @@ class SRTClassifier(ClassifierMixin, BaseSRT):
             if self._intake:
                 # These images have been through the intake already.
                 grammars = [replace(self.grammars_[k], intake=None) for k in samples]
+                is_plain = bool(self._page_intake and self._page_intake.ground)
                 probe, rng = training.survey.probe, training.rng("plausibility")
-                self._plausibility = Plausibility.of(grammars, probe, rng, self.n_jobs)
+                self._plausibility = Plausibility.of(grammars, probe, is_plain, rng, self.n_jobs)
 
     def _choose(self, training: TrainingSet, images: Images) -> None:
         chooser = ClassChooser(training, self._size, self.n_jobs, bool(self.verbose))
@@ -560,6 +561,8 @@ def _read_labels(y: Any, images: Images) -> np.ndarray:
     if y is None:
         raise ValueError("SRTClassifier requires y to be passed, but the target y is None.")
     labels = column_or_1d(check_array(y, ensure_2d=False, dtype=None, input_name="y"), warn=True)
-    check_classification_targets(labels)
+    # That check also warns of many classes with few images each, which is usual here.
+    if type_of_target(labels) not in ("binary", "multiclass"):
+        check_classification_targets(labels)
     check_consistent_length(images, labels)
     return labels

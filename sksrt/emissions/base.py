@@ -37,6 +37,9 @@ class PartStyle(NamedTuple):
         The share of the estimator's usual copies and prototypes that is worth having.
     largest_part : float
         The most cells in a region that has prototypes of its own.
+    smooths_to_class : bool
+        Whether states, and the wild card, are drawn towards their class's mean in their own cell
+        instead of the overall emission.
     """
 
     tallest: float
@@ -44,6 +47,7 @@ class PartStyle(NamedTuple):
     smoothing: float
     effort: float = 1.0
     largest_part: float = np.inf
+    smooths_to_class: bool = False
 
 
 class Alphabet(ABC):

@@ -10,7 +10,7 @@ from scipy.ndimage import uniform_filter
 from .._resampling import Boxes, carry_back, fill_holes, resize, scaled_shape
 from .._state import saved_as
 from ..structure import Grid
-from .features.dictionary import Dictionary
+from .features.dictionary import Dictionary, within_patches
 from .features.shared import Features, SharedGaussian, cells_of, pooling_weights, spread_over_pixels
 from .survey import Survey
 
@@ -135,6 +135,6 @@ class Learned(SharedGaussian):
             found = dictionary.patch_shares(
                 scale.images, scale.weights, scale.rows, scale.columns, own
             )
-            found = uniform_filter(found, (1, 4, 4), origin=(0, -1, -1))  # over a patch's middle
+            found = within_patches(found, scale.images[..., 0])
             shares = shares + carry_back(found, Boxes.whole(images[:1]), images.shape[1:3])
         return shares

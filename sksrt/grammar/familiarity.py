@@ -21,6 +21,7 @@ _NOISE_MARGIN = 0.1  # how much nearer to real images than its median any noise 
 _RAMP = 0.25  # of the way from noise to the training images, after which an image is plausible
 _CLEAR_RATIO = 1.5  # between noise and the training images, for a measure to tell them apart
 _N_REFERENCES = 16
+_SMOOTHEST_NOISE = 0.1
 
 
 class Assessment(NamedTuple):
@@ -32,6 +33,8 @@ class Assessment(NamedTuple):
         The ceiling less the best log likelihood, as if the whole image were observed.
     fit : ndarray
         How much of the way from the mean log likelihood to the ceiling the best one goes.
+    smoothness : ndarray
+        The correlation of neighbouring pixels, which is about 0 for noise.
     is_blank : ndarray
         Whether all the known pixels are alike.
     """
@@ -39,6 +42,7 @@ class Assessment(NamedTuple):
     scores: np.ndarray
     deviance: np.ndarray
     fit: np.ndarray
+    smoothness: np.ndarray
     is_blank: np.ndarray
 
 
@@ -63,10 +67,23 @@ def _assess_chunk(grammars: Sequence[Plane], offsets: np.ndarray, images: Images
     scores = found.totals - offsets
     possible = np.maximum(scores, -1e30)
     lead, deviance = possible.max(1) - possible.mean(1), np.maximum(ceiling - possible.max(1), 1e-9)
-    lowest, highest = (each.reduce(taken.pixels, (1, 2)) for each in (np.fmin, np.fmax))
-    is_blank = ~np.any(highest - lowest > 1e-12 * np.abs(highest), 1)
     deviance_of_all = deviance / np.maximum(observed_shares(taken), 1e-9)
-    return Assessment(scores, deviance_of_all, lead / (lead + deviance), is_blank)
+    return Assessment(scores, deviance_of_all, lead / (lead + deviance), *_plainness(taken.pixels))
+
+
+def _plainness(images: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return each image's smoothness, and whether it is blank."""
+    lowest, highest = (each.reduce(images, (1, 2)) for each in (np.fmin, np.fmax))
+    n_known = np.maximum(np.sum(~np.isnan(images), (1, 2), keepdims=True), 1)
+    centred = np.nan_to_num(images - np.nansum(images, (1, 2), keepdims=True) / n_known)
+    pairs = (
+        (centred[:, 1:], centred[:, :-1]),
+        (centred[:, :, 1:], centred[:, :, :-1]),
+        (centred, centred),
+    )
+    down, across, own = (np.einsum("nyxc,nyxc->n", *pair) for pair in pairs)
+    smoothness = (down + across) / 2 / np.maximum(own, np.finfo(float).tiny)
+    return smoothness, ~np.any(highest - lowest > 1e-12 * np.abs(highest), 1)
 
 
 @saved_as("plausibility")
@@ -80,6 +97,7 @@ class Plausibility:
 
     deviances: tuple[float, float] | None = None
     fits: tuple[float, float] | None = None
+    smoothnesses: tuple[float, float] | None = None
     typical_fit: float = 1.0
     knows_blanks: bool = True
 
@@ -88,6 +106,7 @@ class Plausibility:
         cls,
         grammars: Sequence[Plane],
         images: np.ndarray,
+        are_figures: bool,
         rng: np.random.Generator,
         n_jobs: int | None,
     ) -> "Plausibility":
@@ -104,21 +123,30 @@ class Plausibility:
         noise_deviance = (1 - _NOISE_MARGIN) * min(np.median(noise.deviance) for noise in noises)
         noise_fit = (1 + 3 * _NOISE_MARGIN) * max(np.median(noise.fit) for noise in noises)
         deviance, fit = float(np.median(real.deviance)), float(np.median(real.fit))
-        is_blank = ~np.any(np.fmax.reduce(images, (1, 2)) > np.fmin.reduce(images, (1, 2)), 1)
+        smoothness, is_blank = _plainness(images)
+        # Photographs vary too much for a poor fit to rule one out. It must be as rough as noise too.
+        least = float(smoothness[~is_blank].min(initial=1))
+        if not are_figures and least < _SMOOTHEST_NOISE:
+            return cls(typical_fit=fit, knows_blanks=bool(is_blank.any()))
         return cls(
             deviances=(float(noise_deviance), deviance)
             if noise_deviance > _CLEAR_RATIO * deviance
             else None,
             fits=(float(noise_fit), fit) if fit > _CLEAR_RATIO * noise_fit else None,
+            smoothnesses=None if are_figures else (least / 3, least),
             typical_fit=fit,
             knows_blanks=bool(is_blank.any()),
         )
 
     def of_images(self, found: Assessment) -> np.ndarray:
-        """Return 1 where either measure is well clear of noise, falling to nearly 0 for noise."""
+        """Return 1 where any measure is well clear of noise, falling to nearly 0 for noise."""
         ramps = [
             (values - ends[0]) / (_RAMP * (ends[1] - ends[0]))
-            for values, ends in ((found.deviance, self.deviances), (found.fit, self.fits))
+            for values, ends in (
+                (found.deviance, self.deviances),
+                (found.fit, self.fits),
+                (found.smoothness, self.smoothnesses),
+            )
             if ends
         ]
         plausibility = np.max(ramps, 0) if ramps else np.ones(len(found.fit))

@@ -26,6 +26,7 @@ _PLAIN_SHARE = 0.8  # of the training images, for their ground to count as plain
 _SLACK = 0.03  # of a side: how far past the training figures' centres one is left where it is
 _MOST_MISSING = 0.02  # of an image, for its figure's centre to be trusted
 _SMALLEST_FIGURE = 6
+_FEWEST_TO_SHOW_A_GAP = 8  # with fewer images, a pixel can be missing in all by chance
 
 
 class Taken(NamedTuple):
@@ -91,6 +92,9 @@ class Intake:
     low, high : float
         The range of the training values. If it is empty, no value is wild.
     ground : PlainGround, optional
+        The training figures, if they stand on one.
+    unseen : ndarray of shape (height, width), optional
+        A region that no training image showed. It is left unobserved in every image.
     """
 
     n_channels: int
@@ -102,6 +106,7 @@ class Intake:
     low: float = 0.0
     high: float = 0.0
     ground: PlainGround | None = None
+    unseen: np.ndarray | None = None
 
     @classmethod
     def plain(cls, images: Images) -> "Intake":
@@ -128,6 +133,9 @@ class Intake:
         """Learn the values' range and any plain ground from some labelled training images."""
         low, high = robust_range([image[..., slice(*self.kept)] for image in probe])
         intake = replace(self, low=low, high=high)
+        holes = np.isnan(intake.pixels(probe)).all(3)
+        if (unseen := holes.all(0)).any() and len(probe) >= _FEWEST_TO_SHOW_A_GAP:
+            intake = replace(intake, unseen=unseen)
         return intake._with_ground(probe, labels) if min(self.shape) >= _SMALLEST_FIGURE else intake
 
     def _with_ground(self, probe: list[np.ndarray], labels: np.ndarray) -> "Intake":
@@ -150,11 +158,13 @@ class Intake:
                 np.full((1, 2), side / 2),
                 np.array([side / _CANVAS_DEVIATIONS]),
             )
+        is_whole = np.mean([np.isnan(image).mean() for image in probe]) <= _MOST_MISSING
+        slack = _SLACK if is_whole else 1  # holes move the centres, which then say nothing
         ground = PlainGround(
             band=band,
             side=_common_side(sides, labels),
             centre=(centres.min(0) + centres.max(0)) / 2,
-            leeway=np.ptp(centres, 0) / 2 + (0 if self.is_mixed else _SLACK * np.array(shape)),
+            leeway=np.ptp(centres, 0) / 2 + (0 if self.is_mixed else slack * np.array(shape)),
             smallest=float(sizes.min()),
             typical=float(np.median(sizes)),
             largest=float(sizes.max()),
@@ -169,6 +179,8 @@ class Intake:
         boxes = Boxes(*np.empty((2, len(images), 2)))
         for rows, batch in group_by_size(images):
             pixels[rows], (boxes.start[rows], boxes.stop[rows]) = self._take_alike(batch)
+        if self.unseen is not None:
+            pixels[:, self.unseen] = np.nan
         return Taken(pixels, boxes)
 
     def for_densities(self) -> "Intake":

@@ -68,7 +68,7 @@ class Grammar(Plane):
     frame : Frame or None
         Where in an image the tree lies, if it is not over the image's own pixels.
     others : tuple of Grammar
-        The lighter planes of a blend. The attributes above are those of the heaviest.
+        The other planes of a blend. The attributes above, and parses, are those of the first.
     weight : float
         What this plane's log likelihood is multiplied by in a blend.
     handicap : float

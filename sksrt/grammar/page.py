@@ -9,7 +9,8 @@ from scipy import ndimage
 _GROUND_BLOCK = 96  # pixels a side, over which the ground's tone is taken to be even
 _INK_LEVEL, _CORE_LEVEL = 0.2, 0.5  # shares of the ink's usual strength
 _LEAST_CONTRAST = 5  # of the ink over the ground's noise
-_SMALLEST_HEIGHT = 5
+_SMALLEST_HEIGHT = 6
+_LEAST_SMOOTHNESS = 0.3  # a stroke one pixel wide has more, and a clump of noise less
 _JOINED_GAP = 0.3, 0.2  # across and down, in figure heights: nearer ink may be of one figure
 _CUT_SPACING = 0.12  # in figure heights
 
@@ -65,15 +66,14 @@ def ground_of(page: np.ndarray) -> np.ndarray:
 
 def words_of(offsets: np.ndarray, band: np.ndarray) -> Iterator[Word]:
     """Find the words on a page from which the ground has been taken, in ink of either polarity."""
-    ink = _ink(offsets @ band.astype(np.float32))
+    ink = _ink(grey := offsets @ band.astype(np.float32))
     blobs, n_blobs = ndimage.label(ink > _INK_LEVEL, np.ones((3, 3)))
     masses = np.bincount(blobs[ink > _CORE_LEVEL], minlength=n_blobs + 1)
     heights = np.array([0] + [rows.stop - rows.start for rows, _ in ndimage.find_objects(blobs)])
-    if not masses.any():
+    is_tall = heights >= _SMALLEST_HEIGHT
+    if not masses[is_tall].any() or _smoothness(grey, is_tall[blobs]) < _LEAST_SMOOTHNESS:
         return
-    height = float(np.quantile(heights, 0.5, weights=masses, method="inverted_cdf"))
-    if height < _SMALLEST_HEIGHT:
-        return
+    height = float(np.quantile(heights, 0.5, weights=masses * is_tall, method="inverted_cdf"))
     is_ink = (masses > height / 8)[blobs]  # specks are no part of any figure
     across, down = (1 + round(share * height) for share in _JOINED_GAP)
     words = ndimage.label(ndimage.maximum_filter(is_ink, (down, across)))[0] * is_ink
@@ -84,6 +84,12 @@ def words_of(offsets: np.ndarray, band: np.ndarray) -> Iterator[Word]:
         yield Word(
             place[0].start, place[1].start, offsets[place] * with_rim, ink[place] * is_own, height
         )
+
+
+def _smoothness(grey: np.ndarray, is_ink: np.ndarray) -> float:
+    """Return how far the inked pixels agree with the next ones down and across."""
+    own = (grey * is_ink)[:-1, :-1]
+    return float(np.vdot(own, grey[1:, :-1] + grey[:-1, 1:]) / 2 / np.vdot(own, own))
 
 
 def _ink(grey: np.ndarray) -> np.ndarray:

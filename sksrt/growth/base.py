@@ -56,6 +56,11 @@ class Strategy(BaseEstimator, ABC):
     def prepare(self, training: TrainingSet, kind: type[Alphabet], size: Size) -> Grower:
         """Fit the terminals, and whatever else all classes share."""
 
+    @property
+    def finds_figures(self) -> bool:
+        """Whether the grammar sums over a figure's box or angle."""
+        return False
+
     def poses(self, training: TrainingSet) -> list["Strategy"]:
         """Return this strategy for each way in which the figures might lie, the plainest first."""
         return [self]
@@ -66,6 +71,11 @@ class Strategy(BaseEstimator, ABC):
 
     def rehearse(self, training: TrainingSet, kind: type[Alphabet], size: Size) -> Rehearsal:
         """Return the means to score held-out images, and then to grow."""
+        if kind.shares_covariance:
+            raise ValueError(
+                f'emission="{kind.name}" describes cells rather than pixels. Use it with '
+                "init=Parts() or init=Texture()."
+            )
         return GrownRehearsal(self.prepare(training, kind, size), training)
 
     def __eq__(self, other: Any) -> bool:

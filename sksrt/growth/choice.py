@@ -18,7 +18,6 @@ from .blend import Blend
 from .dense import Dense
 from .given import GivenGrower
 from .grower import Grower
-from .mosaic import Mosaic
 from .parts import Parts
 from .rehearsal import Rehearsal
 from .stencil import Stencil, may_be_stencils
@@ -31,15 +30,15 @@ _PRICE_OF_BRIGHTNESS, _PRICE_OF_BRIGHTNESS_ON_PLAIN_GROUND = 0.5, 4.0
 _BENEFIT_OF_DOUBT = 4.0  # over the number of images: the loss that any other plane may add
 _PRICE_OF_A_POSE, _POSE_SHARE = 2.0, 0.9  # it must save these nats, and a tenth of the loss
 _HOPELESS_FACTOR, _HOPELESS_MARGIN = 1.5, 3  # of the best errors so far, in a glimpse
-_SHARPENING = 0.85  # the final grammars are better than the rehearsed ones
-_STAND_IN_DOUBT = 2.0  # a distorted copy is easier than a new image
+_SHARPENING = 0.9  # the final grammars are better than the rehearsed ones
+_STAND_IN_DOUBT = 1.5  # a distorted copy is easier than a new image
 _UNEQUAL = 1.5  # the ratio of classes' sizes from which its effect is measured
 _MOST_HELD_OUT = 100  # of a density's images
 
 
 @dataclass(frozen=True)
 class Choice:
-    """A classifier's planes, the heaviest first, and how their scores become probabilities.
+    """A classifier's planes, the one that is parsed first, and how their scores become probabilities.
 
     ``size_effect`` times a class's ``calibration.scarcity`` is what its scores fall short by.
     """
@@ -123,7 +122,7 @@ class ClassChooser:
             trials = self._hopeful(trials)
         if self._takes_stencils(emission, trials):
             return self._finish([self._best(Stencil(), emission)], [1])
-        return self._finish(trials, self._weights(trials))
+        return self._finish(*_by_importance(trials, self._weights(trials)))
 
     @cached_property
     def _is_real(self) -> np.ndarray:
@@ -247,19 +246,32 @@ class ClassChooser:
 
     def _finish(self, trials: list[_Trial], weights: Any) -> Choice:
         """Make the planes that have any weight ready to grow, and calibrate their sum."""
-        order = np.argsort(-np.asarray(weights, float), kind="stable")[: np.count_nonzero(weights)]
-        trials, weights = [trials[k] for k in order], np.array(weights, float)[order]
+        kept = np.flatnonzero(weights)
+        trials, weights = [trials[k] for k in kept], np.array(weights, float)[kept]
         # Rounded, so that the weights as they are shown give the same model again.
         weights = np.array([float(f"{weight / weights[0]:.3g}") for weight in weights])
         growers = tuple(trial.rehearsal.grower(self.n_jobs) for trial in trials)
         if len(self.training.samples) == 1 or (len(growers) == 1 and growers[0].is_calibrated):
             return Choice(growers, tuple(weights.tolist()))
         held, scores = self.training.held_out, np.tensordot(weights, [t.scores for t in trials], 1)
-        size_effect = float(weights @ [trial.size_effect for trial in trials])
+        size_effect = _SHARPENING * float(weights @ [trial.size_effect for trial in trials])
         rows = self._is_real if self._has_evidence else slice(None)
         temperature = calibration.fit_temperature(scores[rows], held.labels[rows])
-        temperature *= _SHARPENING if self._has_evidence else _STAND_IN_DOUBT
+        # They are far better where the held-out image was a large share of its class.
+        sharpening = _SHARPENING * max(1 - 2 / self.training.mean_size**2, 0.5)
+        temperature *= sharpening if self._has_evidence else _STAND_IN_DOUBT
         return Choice(growers, tuple(weights.tolist()), temperature, size_effect)
+
+
+def _by_importance(trials: list[_Trial], weights: np.ndarray) -> tuple[list[_Trial], np.ndarray]:
+    """Put first the plane that parses best show: one that finds the figure, or has the most say."""
+
+    def importance(k: int) -> tuple[bool, float]:
+        say = weights[k] * trials[k].scores.std(1).mean() if weights[k] and len(trials) > 1 else 0
+        return trials[k].candidate.strategy.finds_figures, say
+
+    order = sorted(range(len(trials)), key=importance, reverse=True)
+    return [trials[k] for k in order], weights[order]
 
 
 def choose_for_density(
@@ -270,11 +282,12 @@ def choose_for_density(
         return GivenGrower(init)
     kind = KINDS.get(emission) or density_terminals(training.survey)
     if init != "prototypes":
-        grower = (Dense() if init == "random" else init).prepare(training, kind, size)
-        if getattr(grower, "frame", None):
-            raise ValueError('A grammar over a hidden box is no density. Use position="fixed".')
-        return grower
-    usual = Mosaic() if Mosaic.suits(training.survey, kind) else Parts()
+        strategy = Dense() if init == "random" else init
+        if strategy.finds_figures:
+            raise ValueError(
+                "A grammar with a hidden box or angle is no density. Keep it in place."
+            )
+        return strategy.prepare(training, kind, size)
     parts, (sample,) = usual.prepare(training, kind, size), training.samples
     if len(sample) < 3 or not may_be_stencils(training):
         return parts

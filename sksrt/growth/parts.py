@@ -78,6 +78,11 @@ class Parts(Strategy):
         self.position = position
         self.rotation = rotation
 
+    @property
+    def finds_figures(self) -> bool:
+        """Whether the grammar sums over a figure's box or angle."""
+        return self.position == "anywhere" or self.rotation not in ("auto", 0)
+
     def poses(self, training: TrainingSet) -> list["Strategy"]:
         """Return this strategy upright and in place, and then in any poses worth a rehearsal."""
         self._check_parameters()
@@ -184,7 +189,6 @@ def _grower(
         alphabet.overall(survey.probe, grid),
         alphabet.part_style.effort,
     )
-    is_hidden = init.position == "anywhere" or bool(init.rotation)
     effort *= _EFFORT_FOR_TURNS if init.rotation else 1
     n_cells = (len(grid[0]) - 1) * (len(grid[1]) - 1)
     budget = size.budget(training.mean_size, n_cells)
@@ -200,7 +204,7 @@ def _grower(
         n_examples=max(round(min(n_examples, affordable)), 8),
         n_states=size.n_states or round(min(n_states, 256)),
         warp=warp,
-        frame=replace(frame, ground=overall) if frame and is_hidden else frame,
+        frame=replace(frame, ground=overall) if frame and init.finds_figures else frame,
     )
 
 

@@ -140,7 +140,9 @@ def cluster_into_grammar(
     from_copies = count(slice(n_originals, None), rules["in_copies"])
     counts = count(slice(n_originals), rules["in_originals"]) + from_copies
     pixels = alphabet.n_pixels(counts.terminals)[:, None]
-    smoothing = (_PRIOR_PIXELS + style.smoothing * pixels) * overall
+    by_place = np.repeat(usual[tuple(tree["start"][is_leaf].T)], sizes[is_leaf], 0)
+    target = by_place if style.smooths_to_class else overall
+    smoothing = (_PRIOR_PIXELS + style.smoothing * pixels) * target
     node = np.repeat(np.flatnonzero(~is_leaf), n_rules)
     child = structure.first_state[tree["children"][node, 0]] + rules["child"]
     from_wild = (rules["parent"] == sizes[node] - 1) & (node < len(tree) - 1)

@@ -12,6 +12,7 @@ from scipy.special import log_softmax
 
 _BELIEF = 2.0  # how many images' worth the prior shares count for
 _RIDGE = 0.05  # keeps weights finite where the held-out images are all right
+_FAINT_EVIDENCE = 1.0  # nats
 _LEAST_WEIGHT = 1e-6
 
 
@@ -88,6 +89,13 @@ def select_planes(
     scores: np.ndarray, labels: np.ndarray, beliefs: np.ndarray, prices: np.ndarray
 ) -> np.ndarray:
     """Return weights that are 0 for every plane that does not save its price in log loss."""
+    # A plane is believed in, and given any benefit of the doubt, only as far as it works alone.
+    chance = _balance(labels).sum() * np.log(scores.shape[2])
+    savings = np.array(
+        [chance - fit_weights(plane[None], labels, np.zeros(1)).loss for plane in scores]
+    )
+    merits = ((savings.clip(0) + _FAINT_EVIDENCE) / (savings.clip(0).max() + _FAINT_EVIDENCE)) ** 2
+    beliefs, prices = merits * beliefs, np.where(prices < 0, merits * prices, prices)
     kept = list(range(len(scores)))
     best = fit_weights(scores, labels, beliefs)
     while len(kept) > 1:

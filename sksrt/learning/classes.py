@@ -47,7 +47,7 @@ class Labelled:
 
 
 def with_regions_lent(samples: dict[int, Sample], seed: int) -> dict[int, Sample]:
-    """Fill each region that a class has never shown from the likest image of another class.
+    """Fill each region that a class has never shown from each of the other classes in turn.
 
     Left unobserved, it would be vague for that class and sharp for its rivals, who would win there.
     """
@@ -69,8 +69,7 @@ def with_regions_lent(samples: dict[int, Sample], seed: int) -> dict[int, Sample
             )
             lenders = lenders[n_holes <= np.median(n_holes)]
             images = np.array(sample.images, float)
-            for image in images:
-                distances = np.nansum((lenders - image) ** 2, (1, 2, 3))
-                image[is_unseen] = lenders[distances.argmin()][is_unseen]
+            turns = np.linspace(0, len(lenders), len(images), endpoint=False).astype(int)
+            images[:, is_unseen] = lenders[turns][:, is_unseen]
             lent[code] = Sample.of(images, sample.weights)
     return lent

@@ -123,7 +123,7 @@ class TerminalDisplay:
 
     @classmethod
     def from_estimator(cls, estimator: Any, *, ax: Any = None) -> "TerminalDisplay":
-        """Draw the dictionaries of the heaviest plane that has any.
+        """Draw the dictionaries of the first plane that has any.
 
         Parameters
         ----------

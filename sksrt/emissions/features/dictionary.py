@@ -9,14 +9,16 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
+from scipy.ndimage import uniform_filter
 
 from ..._jit import kernel
 from ..._state import saved_as
 from ...lanes.matmul import Matrix, Product, matmul
 from ...lanes.products import FLOAT32_LANES
 
-_SIDE = 6
+SIDE = 6
 _N_PATCHES, _STEPS, _WHITENING_RIDGE = 8000, 6, 0.1
+_EVEN_SHARE = 0.01  # the variance below which a patch's pixels share alike
 _THRESHOLD = np.float32(0.5)  # in deviations of a response
 
 
@@ -34,9 +36,9 @@ class _Bank(NamedTuple):
 def _respond(bank: _Bank, image: np.ndarray, y: int, weights: np.ndarray) -> None:
     """Fill ``bank.responses`` for the patches of one row of a padded image, each times a weight."""
     (depth, n_filters), width, n_channels = bank.filters.shape, len(weights), image.shape[2]
-    strip, step, n_vectors = bank.strip, _SIDE * n_channels, n_filters // FLOAT32_LANES
+    strip, step, n_vectors = bank.strip, SIDE * n_channels, n_filters // FLOAT32_LANES
     # With the rows' columns laid end to end, each patch is one run.
-    for v in range(_SIDE):
+    for v in range(SIDE):
         for x in range(image.shape[1]):
             for c in range(n_channels):
                 strip[np.uint64(x * step + v * n_channels + c)] = image[y + v, x, c]
@@ -129,7 +131,7 @@ class Dictionary:
     def learned_from(cls, images: np.ndarray, n_filters: int, softening: float) -> "Dictionary":
         """Whiten random patches, and find their commonest directions by spherical k-means."""
         rng = np.random.default_rng(0)  # the images are a random sample already
-        windows = sliding_window_view(_padded(images), (_SIDE, _SIDE), (1, 2)).swapaxes(3, 5)
+        windows = sliding_window_view(_padded(images), (SIDE, SIDE), (1, 2)).swapaxes(3, 5)
         places = rng.integers(windows.shape[:3], size=(_N_PATCHES, 3))
         patches = windows[tuple(places.T)].reshape(_N_PATCHES, -1).astype(float)
         patches -= patches.mean(1, keepdims=True)
@@ -153,7 +155,7 @@ class Dictionary:
 
     def pictures(self) -> np.ndarray:
         """Return the filters as (filter, row, column, channel)."""
-        return self.filters.T.reshape(self.filters.shape[1], _SIDE, _SIDE, -1).swapaxes(1, 2)
+        return self.filters.T.reshape(self.filters.shape[1], SIDE, SIDE, -1).swapaxes(1, 2)
 
     def pooled(
         self, images: np.ndarray, weights: np.ndarray, rows: np.ndarray, columns: np.ndarray
@@ -181,14 +183,26 @@ class Dictionary:
         return _Bank(
             filters=np.array(self.filters, order="C"),
             softening=np.float32(self.softening),
-            strip=np.empty((width + _SIDE) * _SIDE * n_channels, np.float32),
+            strip=np.empty((width + SIDE) * SIDE * n_channels, np.float32),
             products=np.empty((width, self.filters.shape[1]), np.float32),
             responses=np.empty((width, self.n_responses), np.float32),
         )
 
 
+def within_patches(shares: np.ndarray, grey: np.ndarray) -> np.ndarray:
+    """Divide each patch's share among its pixels, by their squared distances from its mean."""
+    size = 1, SIDE, SIDE
+    means = uniform_filter(grey, size, mode="nearest")
+    rates = shares / (uniform_filter(grey**2, size, mode="nearest") - means**2 + _EVEN_SHARE)
+    # The patches that hold a pixel mirror the pixels that a patch holds.
+    own, cross, square = (
+        uniform_filter(rates * means**power, size, origin=(0, -1, -1)) for power in range(3)
+    )
+    return (grey**2 + _EVEN_SHARE) * own - 2 * grey * cross + square
+
+
 def _padded(images: np.ndarray) -> np.ndarray:
-    margins = _SIDE // 2, (_SIDE - 1) // 2
+    margins = SIDE // 2, (SIDE - 1) // 2
     return np.ascontiguousarray(
         np.pad(images, ((0, 0), margins, margins, (0, 0)), "edge"), np.float32
     )

@@ -67,7 +67,9 @@ class SharedGaussian(Alphabet):
     is_density = False
     shares_covariance = True
     # The shared covariance does most of what copies and prototypes do for other terminals.
-    part_style = PartStyle(tallest=1, rule_prior=0.2, smoothing=0, effort=0.06, largest_part=3)
+    part_style = PartStyle(
+        tallest=1, rule_prior=0.2, smoothing=0.3, effort=0.06, largest_part=3, smooths_to_class=True
+    )
 
     centre: np.ndarray
     bands: np.ndarray
@@ -142,10 +144,7 @@ class SharedGaussian(Alphabet):
 
     def statistics(self, images: np.ndarray) -> np.ndarray:
         """Refuse, since only a whole cell has features."""
-        raise ValueError(
-            f'emission="{self.name}" describes cells rather than pixels. Use it with '
-            "init=Parts() or init=Texture()."
-        )
+        raise ValueError(f"{self.name} terminals describe cells rather than pixels.")
 
     def pixel_shares(self, images: np.ndarray, grid: Grid, slopes: np.ndarray) -> np.ndarray:
         """Divide the cells' statistics times their ``slopes`` among the pixels."""
