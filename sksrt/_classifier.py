@@ -68,7 +68,7 @@ class SRTClassifier(ClassifierMixin, BaseSRT):
         ``Dense()``. From a given grammar, every class keeps its terminals and fixed productions.
     emission : str or tuple of str, default="auto"
         The terminals: "learned", "reflectance", "surface", "tones", "contrast", "edges",
-        "categorical", "grey" or "gaussian"; see :doc:`grammars`. "auto" chooses by held-out
+        "categorical", "grey" or "gaussian"; see :doc:`classifier`. "auto" chooses by held-out
         images. For a ``Blend``, a tuple names each strategy's.
     priors : array-like of shape (n_classes,), optional
         The classes' probabilities. By default they are equal: maximum likelihood.
