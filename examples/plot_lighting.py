@@ -32,9 +32,8 @@ def photographs(n_each):
 classifier = SRTClassifier(random_state=0, n_jobs=-1).fit(X, y)
 svc = SVC().fit(X.reshape(len(X), -1), y)
 print("Terminals:", classifier.emission_)
-print(
-    f"sksrt {classifier.score(X_test, y_test):.0%}, SVC {svc.score(X_test.reshape(240, -1), y_test):.0%}"
-)
+ours, theirs = classifier.score(X_test, y_test), svc.score(X_test.reshape(240, -1), y_test)
+print(f"sksrt {ours:.0%}, SVC {theirs:.0%}")
 
 figure, (left, right) = plt.subplots(1, 2, figsize=(10, 3.6), layout="constrained")
 left.imshow(np.vstack([np.hstack(X_test[y_test == k][:8]) for k in range(4)]), "gray")

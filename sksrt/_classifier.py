@@ -1,6 +1,5 @@
 """The classifier."""
 
-from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -8,38 +7,24 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import log_softmax
 from sklearn.base import ClassifierMixin
-from sklearn.utils import check_array, check_consistent_length, column_or_1d
-from sklearn.utils.multiclass import check_classification_targets, type_of_target
 from sklearn.utils.validation import check_is_fitted
 
-from ._base import MOST_PIXELS, Advance, BaseSRT, Fits
+from ._classifier_base import BaseClassifier, read_labels
 from ._images import (
     Images,
     as_image,
-    as_weights,
     check_channels,
-    validate_images,
-    validate_mixed_images,
 )
-from ._parallel import Abandonment
-from ._parameters import seed_from
 from ._progress import fit_progress, with_callbacks
 from ._state import all_or_nothing, saved_as
-from ._units import check_units, guarded_range
-from .emissions import KINDS
 from .grammar import Grammar
 from .grammar.explanation import explain_all
-from .grammar.familiarity import Assessment, Plausibility, assess
+from .grammar.familiarity import Assessment, assess
 from .grammar.inference import parse_all
 from .grammar.location import Figures, Verdicts, locate_figures
-from .growth.base import Budget, Strategy
-from .growth.choice import ClassChooser
-from .learning.calibration import scarcity
-from .learning.classes import Labelled, with_regions_lent
+from .growth.base import Strategy
 from .learning.em import EM
 from .learning.reservoir import Reservoir
-from .learning.sample import Sample
-from .learning.training_set import TrainingSet, weight_unit
 from .structure import ParseTree
 
 MOST_PAGE_PIXELS = 4096 * 4096
@@ -47,7 +32,7 @@ _LEAST_LOG_PROBABILITY = -1e30  # stands for an impossible class, so that scores
 
 
 @saved_as("SRTClassifier")
-class SRTClassifier(ClassifierMixin, BaseSRT):
+class SRTClassifier(ClassifierMixin, BaseClassifier):
     """A classifier of small images: one spatial random tree grammar a class, fitted by EM.
 
     ``X`` is an array of shape (n_images, height, width[, channels]), a list of images of any
@@ -128,9 +113,6 @@ class SRTClassifier(ClassifierMixin, BaseSRT):
     array([4, 0, 5, 3, 6])
     """
 
-    _emissions = tuple(KINDS)
-    _class_sizes: np.ndarray  # how many distinct images each class has had
-
     def __init__(
         self,
         n_states: int | str = "auto",
@@ -186,7 +168,7 @@ class SRTClassifier(ClassifierMixin, BaseSRT):
         """
         resume = self._starts_warm()
         batch = self._read_batch(X, y, sample_weight, None, resume)
-        self._reservoir: Reservoir | None = None
+        self._reservoir = None
         with fit_progress(
             self, X, y, "class", len(np.unique(batch.codes[batch.weights > 0]))
         ) as step:
@@ -229,7 +211,7 @@ class SRTClassifier(ClassifierMixin, BaseSRT):
         batch = self._read_batch(X, y, sample_weight, classes, resume)
         if not resume and not isinstance(self.init, Grammar):
             self._reservoir = Reservoir.empty(len(self.classes_), batch.images[0].size)
-        if (reservoir := getattr(self, "_reservoir", None)) is not None:
+        if (reservoir := self._reservoir) is not None:
             chooses = reservoir.calls_for_a_choice(batch)
             after = reservoir.after(batch, chooses)
             self._reservoir = None if after.is_settled else after
@@ -237,118 +219,6 @@ class SRTClassifier(ClassifierMixin, BaseSRT):
                 batch, resume = reservoir.joined(batch), False
         list(self._learn(batch, resume, EM.absorb))
         return self
-
-    @staticmethod
-    def _budget(n_images: float, n_cells: int) -> Budget:
-        # More is always a little better. These sizes keep a fit quicker than a small network's.
-        n_examples = np.clip(330 * n_images**0.45, min(14_400 / np.sqrt(n_cells), 1800), 5500)
-        return Budget(n_examples, n_states=n_examples / 24)
-
-    def _learn(self, batch: Labelled, resume: bool, advance: Advance) -> Iterator[Fits]:
-        """Fit the classes, and yield as each is done."""
-        self.class_prior_, seed = self._read_priors(), seed_from(self.random_state)
-        if not resume:
-            self._intake = None if isinstance(self.init, Grammar) else batch.fit_intake(seed)
-        samples = batch.samples(self._intake)
-        if not resume:
-            samples = with_regions_lent(samples, seed) if self._intake else samples
-            self._weight_unit = weight_unit(samples.values())
-        samples = {k: Sample(s.images, s.weights / self._weight_unit) for k, s in samples.items()}
-        if not resume:
-            training = TrainingSet(list(samples.values()), seed)
-            self._choose(training, batch.images)
-        seen = np.array([len(samples.get(k, ())) for k in range(len(self.classes_))])
-        is_stream = resume and advance is EM.absorb
-        self._class_sizes = seen + self._class_sizes if is_stream else seen
-        with Abandonment() as is_abandoned:  # Ctrl-C reaches only this thread
-            yield from self._fit_groups(samples, seed, advance, is_abandoned)
-        self._publish()
-        if not resume:
-            self._plausibility = Plausibility()
-            if self._intake:
-                # These images have been through the intake already.
-                grammars = [replace(self.grammars_[k], intake=None) for k in samples]
-                is_plain = bool(self._page_intake and self._page_intake.ground)
-                probe, rng = training.survey.probe, training.rng("plausibility")
-                self._plausibility = Plausibility.of(grammars, probe, is_plain, rng, self.n_jobs)
-
-    def _choose(self, training: TrainingSet, images: Images) -> None:
-        chooser = ClassChooser(training, self._size, self.n_jobs, bool(self.verbose))
-        choice = chooser.choose(self.init, self.emission)
-        self._start_with(choice.growers, len(self.classes_))
-        self._weights, self._size_effect = choice.weights, choice.size_effect
-        self.init_, self.emission_, self.temperature_ = (
-            choice.init,
-            choice.emission,
-            choice.temperature,
-        )
-        alphabets = [grower.alphabet for grower in choice.growers]
-        self._value_range = 0.0, 0.0  # which refuses nothing
-        if self._intake and any(alphabet.uses_brightness for alphabet in alphabets):
-            self._value_range = guarded_range(self._intake.kept_channels(images))
-        self._page_intake = self._intake and self._intake.for_crops()
-        if self._intake and all(alphabet.is_density for alphabet in alphabets):
-            self._intake = self._intake.for_densities()
-
-    def _publish(self) -> None:
-        scarcities = scarcity(self._class_sizes)
-        handicaps = self._size_effect * (scarcities[self._class_sizes > 0].max() - scarcities)
-        self.grammars_: list[Any] = [None] * len(self._fits)
-        self.lower_bounds_ = [np.empty(0)] * len(self._fits)
-        for k, fits in enumerate(self._fits):
-            if fits:
-                own, *others = (
-                    replace(f.grammar, weight=w) for f, w in zip(fits, self._weights, strict=True)
-                )
-                if self._intake:
-                    own = replace(
-                        own, intake=self._intake, others=tuple(others), handicap=handicaps[k]
-                    )
-                self.grammars_[k], self.lower_bounds_[k] = own, _summed_bounds(fits, self._weights)
-        self.n_iter_ = max(map(len, self.lower_bounds_))
-        self.converged_ = all(fit.converged for fits in self._fits for fit in fits)
-
-    def _read_batch(
-        self, X: ArrayLike, y: ArrayLike, sample_weight: Any, classes: Any, resume: bool
-    ) -> Labelled:
-        self._check_parameters()
-        if resume:
-            images = self._read_images(X)
-        else:
-            read = validate_images if isinstance(self.init, Grammar) else validate_mixed_images
-            images = read(self, X, reset=True, most_pixels=MOST_PIXELS)
-        labels = _read_labels(y, images)
-        if not resume:
-            self.classes_ = np.unique(labels if classes is None else classes)
-        elif classes is not None and not np.array_equal(np.unique(classes), self.classes_):
-            raise ValueError(f"classes={classes} differs from the earlier {self.classes_}.")
-        if len(unknown := np.setdiff1d(labels, self.classes_)):
-            raise ValueError(f"The labels {unknown} are not among the classes {self.classes_}.")
-        codes = np.searchsorted(self.classes_, labels)
-        return Labelled(images, codes, as_weights(sample_weight, len(images)))
-
-    def _read_images(self, X: Any) -> Images:
-        check_is_fitted(self)
-        if (intake := self._intake) is None:
-            return validate_images(self, X, reset=False)
-        images = validate_mixed_images(
-            self, X, reset=False, n_channels=intake.n_channels, most_pixels=MOST_PIXELS
-        )
-        check_units(intake.kept_channels(images), *self._value_range)
-        return images
-
-    def _read_priors(self) -> np.ndarray:
-        n_classes = len(self.classes_)
-        priors = (
-            np.full(n_classes, 1 / n_classes)
-            if self.priors is None
-            else np.array(self.priors, float)
-        )
-        if priors.shape != (n_classes,) or priors.min() < 0 or not np.isclose(priors.sum(), 1):
-            raise ValueError(
-                f"priors must be {n_classes} probabilities that sum to 1; got {priors}."
-            )
-        return priors
 
     @property
     def _known(self) -> list[int]:
@@ -543,26 +413,6 @@ class SRTClassifier(ClassifierMixin, BaseSRT):
         """Return the position of each label's class, which must have a grammar."""
         codes = {label: k for k, label in enumerate(self.classes_.tolist()) if self.grammars_[k]}
         try:
-            return np.array([codes[label] for label in _read_labels(y, images).tolist()])
+            return np.array([codes[label] for label in read_labels(y, images).tolist()])
         except KeyError as label:
             raise ValueError(f"There is no grammar for the label {label}.") from None
-
-
-def _summed_bounds(fits: Fits, weights: tuple[float, ...]) -> np.ndarray:
-    """Return the planes' weighted objective after each step. One that has converged stays put."""
-    n_steps = max(len(fit.lower_bounds) for fit in fits)
-    steps = [
-        fit.lower_bounds + fit.lower_bounds[-1:] * (n_steps - len(fit.lower_bounds)) for fit in fits
-    ]
-    return np.array(weights) @ np.array(steps)
-
-
-def _read_labels(y: Any, images: Images) -> np.ndarray:
-    if y is None:
-        raise ValueError("SRTClassifier requires y to be passed, but the target y is None.")
-    labels = column_or_1d(check_array(y, ensure_2d=False, dtype=None, input_name="y"), warn=True)
-    # That check also warns of many classes with few images each, which is usual here.
-    if type_of_target(labels) not in ("binary", "multiclass"):
-        check_classification_targets(labels)
-    check_consistent_length(images, labels)
-    return labels

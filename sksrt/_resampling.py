@@ -6,7 +6,9 @@ import numpy as np
 
 from ._jit import kernel
 
-_SMOOTHING_STEPS = 3
+_SMOOTHING_STEPS = 6
+_STIFFNESS = 17  # a little under a pixel's own weight of 20, which speeds the relaxation
+_LEAST_KNOWN = 0.02
 
 
 class Boxes(NamedTuple):
@@ -53,33 +55,30 @@ def _both_taps(boxes: Boxes, old: tuple[int, ...], new: tuple[int, ...]) -> list
 
 
 def resample(
-    images: np.ndarray,
-    boxes: Boxes,
-    shape: tuple[int, ...],
-    beyond: np.ndarray | float = 0.0,
-    least_known: float = 0.5,
+    images: np.ndarray, boxes: Boxes, shape: tuple[int, ...], beyond: np.ndarray | float = 0.0
 ) -> np.ndarray:
     """Resample a box of each image, or the same one of all. ``beyond`` is each one's outside.
 
-    A new pixel is NaN where less than ``least_known`` of its source is known.
+    A new pixel is NaN where most of its source is.
     """
     rows, columns = (taps[:, None] for taps in _both_taps(boxes, images.shape[1:3], shape))
-    outside = np.broadcast_to(beyond, (len(images), images.shape[3]))[..., None, None]
-    planes = np.ascontiguousarray(np.moveaxis(images, 3, 1)) - outside
-    if (holes := np.isnan(planes)).any():
-        known = 1 - rows @ (1.0 * holes) @ columns.mT
-        sums = rows @ np.where(holes, 0, planes) @ columns.mT
-        planes = sums / np.where(known >= least_known, known, np.nan)
-    else:
-        planes = rows @ planes @ columns.mT
-    return np.ascontiguousarray(np.moveaxis(planes + outside, 1, 3))
+    outside = np.broadcast_to(beyond, (len(images), images.shape[3]))[:, None, None]
+
+    def resampled(values: np.ndarray) -> np.ndarray:
+        planes = np.ascontiguousarray(np.moveaxis(values, 3, 1), float)
+        return np.ascontiguousarray(np.moveaxis(rows @ planes @ columns.mT, 1, 3))
+
+    result = resampled(fill_holes(images) - outside) + outside
+    if (holes := np.isnan(images)).any():
+        result[resampled(holes) > 0.5] = np.nan
+    return result
 
 
-def resize(images: np.ndarray, shape: tuple[int, ...], least_known: float = 0.5) -> np.ndarray:
+def resize(images: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
     """Stretch whole images to one height and width."""
     if images.shape[1:3] == tuple(shape):
         return images
-    return resample(images, Boxes.whole(images[:1]), shape, least_known=least_known)
+    return resample(images, Boxes.whole(images[:1]), shape)
 
 
 def carry_back(maps: np.ndarray, boxes: Boxes, shape: tuple[int, ...]) -> np.ndarray:
@@ -95,15 +94,38 @@ def fill_holes(images: np.ndarray) -> np.ndarray:
     shape, some, filled = images.shape[1:3], images[holed], images.copy()
     if max(shape) == 1:
         return np.nan_to_num(images)
-    coarse = fill_holes(resize(some, tuple(-(-side // 2) for side in shape), least_known=0.02))
-    holes = np.isnan(some)
-    some = np.where(holes, resize(coarse, shape), some)
-    for _ in range(_SMOOTHING_STEPS):
-        wide = np.pad(some, ((0, 0), (1, 1), (1, 1), (0, 0)), "edge")
-        around = wide[:, 2:, 1:-1] + wide[:, :-2, 1:-1] + wide[:, 1:-1, 2:] + wide[:, 1:-1, :-2]
-        some = np.where(holes, around / 4, some)
-    filled[holed] = some
+    holes, half = np.isnan(some), tuple(-(-side // 2) for side in shape)
+    sums, known = resize(np.where(holes, 0, some), half), resize(1.0 - holes, half)
+    coarse = fill_holes(sums / np.where(known > _LEAST_KNOWN, known, np.nan))
+    some, holes = np.ascontiguousarray(np.where(holes, resize(coarse, shape), some)), holes.copy()
+    lowest, highest = some.min((1, 2), keepdims=True), some.max((1, 2), keepdims=True)
+    _flatten_curvature(some, holes)
+    filled[holed] = some.clip(lowest, highest)
     return filled
+
+
+@kernel()
+def _laplacian(plane: np.ndarray, y: int, x: int) -> float:
+    height, width = plane.shape
+    y, x = min(max(y, 0), height - 1), min(max(x, 0), width - 1)
+    down = plane[max(y - 1, 0), x] + plane[min(y + 1, height - 1), x]
+    return down + plane[y, max(x - 1, 0)] + plane[y, min(x + 1, width - 1)] - 4 * plane[y, x]
+
+
+@kernel()
+def _flatten_curvature(images: np.ndarray, holes: np.ndarray) -> None:
+    """Relax the holes towards a thin plate, which carries strokes and edges across small ones."""
+    n_images, height, width, n_channels = images.shape
+    for n in range(n_images):
+        for c in range(n_channels):
+            plane = images[n, :, :, c]
+            for _ in range(_SMOOTHING_STEPS):
+                for y in range(height):
+                    for x in range(width):
+                        if holes[n, y, x, c]:
+                            around = _laplacian(plane, y - 1, x) + _laplacian(plane, y + 1, x)
+                            around += _laplacian(plane, y, x - 1) + _laplacian(plane, y, x + 1)
+                            plane[y, x] -= (around - 4 * _laplacian(plane, y, x)) / _STIFFNESS
 
 
 def scaled_shape(shape: tuple[int, ...], least_side: int, most_side: int) -> tuple[int, int]:

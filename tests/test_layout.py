@@ -8,7 +8,7 @@ from pathlib import Path
 import sksrt
 
 ROOT = Path(sksrt.__file__).parent
-ESTIMATORS = ["_base", "_classifier", "_density", "_detector", "_segmenter"]
+ESTIMATORS = ["_base", "_classifier_base", "_classifier", "_density", "_detector", "_segmenter"]
 ROOMS = ["quadtree", "structure", "emissions", "chart", "grammar", "learning", "growth"]
 LEVELS = {name: level for level, name in enumerate(ROOMS, 1)}
 LEVELS |= dict.fromkeys(ESTIMATORS, 10) | {"plotting": 11, "datasets": 11, "": 12}

@@ -1,6 +1,7 @@
-"""Test error and log loss of the default SRTClassifier, beside an SVC and a small CNN."""
+"""Test error and log loss of the default SRTClassifier, beside an SVC and two small CNNs."""
 
 import numpy as np
+from classifier_peers import WarpCNN
 from common import arguments, flat, split, timed
 from sklearn.datasets import load_digits
 from sklearn.metrics import log_loss
@@ -37,7 +38,7 @@ def measure(model, X, y, X_test, y_test):
 tasks = [("font", 10), ("font", 100), ("load_digits", None)]
 if options.data:
     tasks += [("mnist", 10), ("usps", 10), ("semeion", 10), ("mnist", 100), ("usps", None)]
-    tasks += [("orl_faces", 5)]
+    tasks += [("fashion", 100), ("orl_faces", 5)]
 for name, per_class in tasks:
     if options.only not in (title := f"{name} {per_class or 'all'}"):
         continue
@@ -46,7 +47,9 @@ for name, per_class in tasks:
         for X, y, X_test, y_test in splits(name, per_class, seed):
             models = {"sksrt": SRTClassifier(random_state=seed, n_jobs=-1)}
             if options.peers and name not in ("load_digits", "orl_faces"):
-                models["CNN"] = ShiftCNN(seed)
+                models["shift CNN"] = ShiftCNN(seed)
+                if name != "font":
+                    models["warp CNN"] = WarpCNN(seed)
             found = {key: measure(model, X, y, X_test, y_test) for key, model in models.items()}
             if options.peers:
                 found["SVC"] = [100 * (1 - SVC().fit(flat(X), y).score(flat(X_test), y_test))]
@@ -58,7 +61,7 @@ for name, per_class in tasks:
     for key, values in rows.items():
         formats = "error {:5.2f}%", "log loss {:.3f}", "fit {:.2f} s", "predict {:.2f} s"
         print(
-            f"{title:16} {key:6}",
+            f"{title:16} {key:9}",
             *map(str.format, formats, np.mean(values, 0)),
             sep="  ",
             flush=True,

@@ -68,7 +68,7 @@ def digit_page(seed, size=256):
 
 
 def page():
-    """A box is right if it has a digit's label, and its middle is within 7 pixels of the digit's."""
+    """A box is right if it has a digit's label, and lies within 7 pixels of it."""
     scores = []
     for seed in range(options.seeds):
         model, (image, centres, labels) = (

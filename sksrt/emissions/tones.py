@@ -69,7 +69,7 @@ class Tones(SharedGaussian):
     def feature_shares(
         self, images: np.ndarray, grid: Grid, values: np.ndarray, slopes: np.ndarray
     ) -> np.ndarray:
-        """Give each pixel its own part of its cells' means, and an even part of their deviations."""
+        """Give each pixel its own part of its cells' means, and a share of their deviations."""
         assert self.whitening is not None
         is_mean = np.arange(values.shape[2]) < self.n_channels
         shares = super().feature_shares(images, grid, values * ~is_mean, slopes)

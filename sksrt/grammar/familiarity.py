@@ -124,7 +124,7 @@ class Plausibility:
         noise_fit = (1 + 3 * _NOISE_MARGIN) * max(np.median(noise.fit) for noise in noises)
         deviance, fit = float(np.median(real.deviance)), float(np.median(real.fit))
         smoothness, is_blank = _plainness(images)
-        # Photographs vary too much for a poor fit to rule one out. It must be as rough as noise too.
+        # Photographs vary too much for a poor fit to rule one out, unless it is rough too.
         least = float(smoothness[~is_blank].min(initial=1))
         if not are_figures and least < _SMOOTHEST_NOISE:
             return cls(typical_fit=fit, knows_blanks=bool(is_blank.any()))

@@ -10,16 +10,17 @@ from itertools import groupby
 from typing import NamedTuple
 
 import numpy as np
+from scipy.ndimage import uniform_filter
 
-from .._resampling import fill_holes
 from .._state import saved_as
 from .page import Word, ground_of, words_of
 
 _WIDEST, _SHORTEST, _TALLEST = 1.3, 0.5, 2.0  # of a piece: the first in the widest training figure
 _LEAST_FIT = 0.12  # below this, ink is better left unread
 _PIECE_COST = 0.05
-_CANVAS = 1.5  # the side of the square that a piece is put on, in its own longer side
+_CANVAS = 1.5  # the side of the square that a piece is put on, in figure heights
 _PIECES_AT_ONCE = 512
+_ENOUGH_HEIGHT = 32  # pixels
 
 
 @saved_as("Figures")
@@ -72,9 +73,8 @@ def locate_figures(
     page: np.ndarray, band: np.ndarray, widest: float, judge: Callable[[np.ndarray], Verdicts]
 ) -> Figures:
     """Find figures that are at most ``widest`` times as wide as high. Labels are class codes."""
-    page = fill_holes(page[None])[0].astype(np.float32)
     ground = ground_of(page)
-    words = list(words_of(page - ground, band))
+    words = list(words_of(np.nan_to_num(page - ground).astype(np.float32), band))
     pieces = [piece for k, word in enumerate(words) for piece in _pieces(k, word, widest)]
     if not pieces:
         return Figures(np.empty((0, 4), int), np.empty(0, int), np.empty(0), np.empty(0, int))
@@ -123,14 +123,14 @@ def _pieces(number: int, word: Word, widest: float) -> list[_Piece]:
 
 
 def _on_canvases(pieces: list[_Piece], height: float) -> np.ndarray:
-    """Put each piece in the middle of an empty square."""
-    longest = max(max(piece.offsets.shape[:2]) for piece in pieces)
-    side = max(round(_CANVAS * height), longest + 4)
-    canvases = np.zeros((len(pieces), side, side, pieces[0].offsets.shape[2]))
-    for canvas, piece in zip(canvases, pieces, strict=True):
-        own_height, own_width = piece.offsets.shape[:2]
-        top, left = (side - own_height) // 2, (side - own_width) // 2
-        canvas[top : top + own_height, left : left + own_width] = piece.offsets
+    """Put each piece in the middle of an empty square, shrunk if it is large."""
+    step = max(int(height // _ENOUGH_HEIGHT), 1)
+    shown = [uniform_filter(piece.offsets, (step, step, 1))[::step, ::step] for piece in pieces]
+    side = max(round(_CANVAS * height / step), max(max(own.shape[:2]) for own in shown) + 4)
+    canvases = np.zeros((len(pieces), side, side, shown[0].shape[2]))
+    for canvas, own in zip(canvases, shown, strict=True):
+        top, left = (side - len(own)) // 2, (side - own.shape[1]) // 2
+        canvas[top : top + len(own), left : left + own.shape[1]] = own
     return canvases
 
 

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import ndimage
 
+from .figures import known_median
+
 _GROUND_BLOCK = 96  # pixels a side, over which the ground's tone is taken to be even
 _INK_LEVEL, _CORE_LEVEL = 0.2, 0.5  # shares of the ink's usual strength
 _LEAST_CONTRAST = 5  # of the ink over the ground's noise
@@ -53,7 +55,7 @@ def ground_of(page: np.ndarray) -> np.ndarray:
     medians = np.empty((len(edges[0]) - 1, len(edges[1]) - 1, page.shape[2]), np.float32)
     for i, j in np.ndindex(medians.shape[:2]):
         block = page[edges[0][i] : edges[0][i + 1] : 2, edges[1][j] : edges[1][j + 1] : 2]
-        medians[i, j] = np.median(block, (0, 1))
+        medians[i, j] = known_median(block.reshape(1, -1, page.shape[2]))[0]
     for axis, lines in enumerate(edges):
         places = np.interp(
             np.arange(lines[-1]), (lines[1:] + lines[:-1]) / 2, np.arange(len(lines) - 1)
@@ -95,7 +97,7 @@ def _smoothness(grey: np.ndarray, is_ink: np.ndarray) -> float:
 def _ink(grey: np.ndarray) -> np.ndarray:
     """Return the grey in units of the ink's strength, or zeros if none stands out of the noise."""
     smooth = ndimage.gaussian_filter(grey, 0.6)
-    side = 1 if np.sum(smooth.astype(float) ** 3) >= 0 else -1
+    side = 1 if np.einsum("yx,yx,yx", smooth, smooth, smooth, dtype=float) >= 0 else -1
     smooth *= side
     level = smooth.max() / 4
     for _ in range(10):  # halfway between the ground and what stands above it

@@ -18,6 +18,7 @@ from .blend import Blend
 from .dense import Dense
 from .given import GivenGrower
 from .grower import Grower
+from .mosaic import Mosaic
 from .parts import Parts
 from .rehearsal import Rehearsal
 from .stencil import Stencil, may_be_stencils
@@ -38,7 +39,7 @@ _MOST_HELD_OUT = 100  # of a density's images
 
 @dataclass(frozen=True)
 class Choice:
-    """A classifier's planes, the one that is parsed first, and how their scores become probabilities.
+    """A classifier's planes, the parsed one first, and how their scores become probabilities.
 
     ``size_effect`` times a class's ``calibration.scarcity`` is what its scores fall short by.
     """
@@ -288,13 +289,12 @@ def choose_for_density(
                 "A grammar with a hidden box or angle is no density. Keep it in place."
             )
         return strategy.prepare(training, kind, size)
+    usual = Mosaic() if Mosaic.suits(training.survey, kind) else Parts()
     parts, (sample,) = usual.prepare(training, kind, size), training.samples
     if len(sample) < 3 or not may_be_stencils(training):
         return parts
-    sample, n_held = (
-        sample.some(len(sample), training.rng("held out")),
-        min(len(sample) // 3, _MOST_HELD_OUT),
-    )
+    sample = sample.some(len(sample), training.rng("held out"))
+    n_held = min(len(sample) // 3, _MOST_HELD_OUT)
 
     def likelihood(grower: Grower) -> float:
         grown = grower.for_rehearsal().grow(sample[n_held:], training.rng("rehearsal"), n_jobs)

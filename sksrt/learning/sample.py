@@ -80,11 +80,6 @@ class Sample:
         """Hold an array of images that are distinct already."""
         return cls(Rows(images, np.arange(len(images))), weights)
 
-    def converted(self, convert: Callable[[Any], np.ndarray], shape: tuple[int, ...]) -> "Sample":
-        """Return the same images, as a function turns them into this height and width."""
-        batch = Converted(self.images, convert, (len(self), *shape, self.images.shape[3]))
-        return Sample(Rows(batch, np.arange(len(self))), self.weights)
-
     def signature(self) -> tuple[float, ...]:
         """Return a key that puts samples in an order that their labels have no part in."""
         return (*_keys(self.images[:1])[0], len(self), *_keys(self.images[-1:])[0])

@@ -102,8 +102,8 @@ class ParseDisplay:
 
         ax, tree = self.ax_, self.tree
         show_image(ax, self.image)
-        middle = (tree.figure[[1, 0]] + tree.figure[[3, 2]]) / 2
-        turned = Affine2D().rotate_deg_around(*middle, -tree.angle) + ax.transData
+        x, y = (tree.figure[[1, 0]] + tree.figure[[3, 2]]) / 2
+        turned = Affine2D().rotate_deg_around(x, y, -tree.angle) + ax.transData
         is_figure = tree.states != GROUND
         shown = is_figure & (depth <= (depth.max() if max_depth is None else max_depth))
         widths = np.maximum(3 * 0.7 ** depth[shown], 0.4)
