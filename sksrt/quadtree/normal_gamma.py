@@ -11,7 +11,7 @@ from functools import cached_property
 
 import numpy as np
 from numba import uint64
-from scipy.special import digamma, polygamma
+from scipy.special import digamma, zeta
 
 from .._jit import kernel
 from .neighbors import gather, mend_holes, pairs_of, stand_ins, taps_of
@@ -121,7 +121,7 @@ def gamma_shape(gap: np.ndarray) -> np.ndarray:
     gap = np.maximum(gap, 1e-4)
     shape = (3 - gap + np.sqrt((gap - 3) ** 2 + 24 * gap)) / (12 * gap)  # within 2%
     for _ in range(2):
-        shape = shape - (np.log(shape) - digamma(shape) - gap) / (1 / shape - polygamma(1, shape))
+        shape = shape - (np.log(shape) - digamma(shape) - gap) / (1 / shape - zeta(2, shape))
     return shape
 
 

@@ -196,20 +196,25 @@ def backend(request):
         yield "dask"
 
 
-@pytest.mark.parametrize("backend", ["threading", "loky", "dask"], indirect=True)
-def test_workers_change_no_bit(patches, backend):
+def results_with(n_jobs, patches):
     large = np.tile(data.camera(), (2, 2))[:600, :800]
     damaged = np.where(np.eye(40, 300, 240), np.nan, large[:40, :300])
+    model = QuadtreeARSegmenter(4, n_textures=2, output="features", random_state=0)
+    tree = model.set_params(n_jobs=n_jobs).fit(patches).segment(large)
+    many = np.tile(patches, (3, 1, 1))
+    batch = model.transform(many), model.score_samples(many)
+    return *batch, tree.theta, tree.labels, tree.texture_proba, model.inpaint(damaged)
 
-    def results(n_jobs):
-        model = QuadtreeARSegmenter(4, n_textures=2, output="features", random_state=0)
-        tree = model.set_params(n_jobs=n_jobs).fit(patches).segment(large)
-        many = np.tile(patches, (3, 1, 1))
-        batch = model.transform(many), model.score_samples(many)
-        return *batch, tree.theta, tree.labels, tree.textures, model.inpaint(damaged)
 
+@pytest.fixture(scope="module")
+def serial_results(patches):
+    return results_with(1, patches)
+
+
+@pytest.mark.parametrize("backend", ["threading", "loky", "dask"], indirect=True)
+def test_workers_change_no_bit(patches, serial_results, backend):
     with joblib.parallel_config(backend=backend):
-        for found, expected in zip(results(2), results(1), strict=True):
+        for found, expected in zip(results_with(2, patches), serial_results, strict=True):
             assert_array_equal(found, expected)
 
 
