@@ -24,7 +24,7 @@ mosaics, but errors on Outex also guided its design and the last choice of weigh
 
    Outex, "Adjusted Rand index, count given", 0.966, "0.77, PCA-MS as published"
    Outex, "Adjusted Rand index, count found", 0.935,
-   Outex, Pixels right from scribbles, 98.6%,
+   Outex, Pixels right from scribbles, 98.6%, "49%, a random forest"
    "Brick, grass, gravel", "Adjusted Rand index, count given", 0.945, "0.461, Gabor energies and k-means"
    "Brick, grass, gravel", "Adjusted Rand index, count found", 0.937,
 
