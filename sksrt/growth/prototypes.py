@@ -4,10 +4,12 @@ A balanced tree cuts the image down to single cells. Every region has its own pr
 the states of its two halves, and a rule picks a region's prototype given its parent's.
 """
 
+from functools import partial
+
 import numpy as np
 
 from .._jit import kernel
-from .._parallel import chunk_slices
+from .._parallel import chunk_slices, interruptibly
 from ..emissions import Alphabet
 from ..grammar import Grammar
 from ..grammar.frames import Frame
@@ -125,7 +127,7 @@ def cluster_into_grammar(
     sizes = states.max(1).astype(np.int64) + 2  # the last state of a block is its wild card
     sizes[-1], is_leaf = 1, tree["axis"] == UNCUT
     rules = np.empty(len(tree) // 2 * (len(cells) + 2 * sizes.max()), _RULE)
-    n_rules = _list_rules(tree, states, sizes, n_originals, rules)[~is_leaf]
+    n_rules = interruptibly(partial(_list_rules, tree, states, sizes, n_originals, rules))[~is_leaf]
     rules = rules[: n_rules.sum()]
     listed = np.column_stack([rules["parent"], rules["child"]])
     structure = tree_structure(tree, grid, fixed_extents(tree), sizes, n_rules, listed)
