@@ -44,9 +44,19 @@ class BaseClassifier(BaseSRT):
     _page_intake: Intake | None  # for the crops that locate cuts
     priors: Any
 
+    def __getstate__(self) -> dict[str, Any]:
+        state = super().__getstate__()
+        state.pop("grammars_", None)  # joblib would write their arrays a second time
+        return state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        if self.__sklearn_is_fitted__():
+            self._publish()
+
     @staticmethod
     def _budget(n_images: float, n_cells: int) -> Budget:
-        # More is always a little better. These sizes keep a fit quicker than a small network's.
+        # More is always a little better.
         n_examples = np.clip(330 * n_images**0.45, min(14_400 / np.sqrt(n_cells), 1800), 5500)
         return Budget(n_examples, n_states=n_examples / 24)
 

@@ -5,7 +5,6 @@ Format 1 held private records as dictionaries, with their kind under ``"sksrt_re
 """
 
 from collections.abc import Callable, Mapping
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -49,7 +48,6 @@ def grammar_estimator(state: State, classes: Classes) -> State:
     height, width, n_channels = (*state["image_shape_"], 1)[:3]
     intake = recipe and classes["intake"](n_channels, kept, (height, width), *[height / width] * 2)
     return state | {
-        "grammars_": [each and replace(each, intake=intake) for each in state["grammars_"]],
         "_intake": intake,
         "_page_intake": None,
         "_plausibility": classes["plausibility"](),
