@@ -26,6 +26,7 @@ _PLAIN_SHARE = 0.8  # of the training images, for their ground to count as plain
 _SLACK = 0.03  # of a side: how far past the training figures' centres one is left where it is
 _MOST_MISSING = 0.02  # of an image, for its figure's centre to be trusted
 _SMALLEST_FIGURE = 6
+_SAME_PROPORTION = 0.02
 _FEWEST_TO_SHOW_A_GAP = 8  # with fewer images, a pixel can be missing in all by chance
 
 
@@ -231,7 +232,7 @@ class Intake:
             centres, deviations = moments_of(ink_of(grey))
             is_in_proportion |= _is_near(deviations[:, 0] / deviations[:, 1], ground)
             around = self._boxes_around(ground, centres, deviations.max(1), batch.shape[1:3])
-            if self.is_mixed:  # crops have no other way onto the canvas
+            if self._is_crop(batch.shape[1:3]):  # it has no other way onto the canvas
                 is_figure[:] = True
             boxes.start[is_figure], boxes.stop[is_figure] = around.take(is_figure)
         if not is_in_proportion.all():
@@ -249,21 +250,25 @@ class Intake:
             pixels[is_moved] = resample(moved, boxes.take(is_moved), self.shape, beyond)
         return Taken(pixels, boxes)
 
+    def _is_crop(self, shape: tuple[int, ...]) -> bool:
+        """Tell whether images of a shape show another view than the training images did."""
+        proportion = shape[0] * self.shape[1] / (shape[1] * self.shape[0])
+        return self.is_mixed or abs(np.log(proportion)) > _SAME_PROPORTION
+
     def _boxes_around(
         self, ground: PlainGround, centres: np.ndarray, sizes: np.ndarray, shape: tuple[int, ...]
     ) -> Boxes:
         """Return the boxes in which figures have a size and place that training has shown."""
-        scales, is_usual = sizes / ground.typical, shape == self.shape and not self.is_mixed
-        # Another size is most simply a crop at the same scale, or the same view enlarged.
-        simple = np.array([1.0, np.sqrt(np.prod(shape) / np.prod(self.shape))])
-        nearest = simple[np.abs(np.log(scales[:, None] / simple)).argmin(1)]
-        is_known = is_usual | (ground.smallest <= sizes / nearest) & (
-            sizes / nearest <= ground.largest
-        )
-        scales = np.where(is_known, nearest, scales)[:, None]
+        # An image is most simply a crop at the training scale, or the same view at another.
+        simple = 1.0 if self._is_crop(shape) else np.sqrt(np.prod(shape) / np.prod(self.shape))
+        is_usual = (ground.smallest <= sizes / simple) & (sizes / simple <= ground.largest)
+        is_usual |= shape == self.shape and not self.is_mixed
+        scales = np.where(is_usual, simple, sizes / ground.typical)[:, None]
         start = (np.array(shape) - scales * self.shape) / 2
         offsets = (centres - start) / scales - ground.centre
-        start += scales * (offsets - offsets.clip(-ground.leeway, ground.leeway))
+        # Within the same view a figure's place may mean something. Otherwise it is centred.
+        leeway = 0 if self._is_crop(shape) else ground.leeway
+        start += scales * (offsets - offsets.clip(-leeway, leeway))
         start = np.where(scales == 1, start.round(), start)  # whole pixels move without blur
         return Boxes(start, start + scales * self.shape)
 
