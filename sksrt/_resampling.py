@@ -135,60 +135,57 @@ def scaled_shape(shape: tuple[int, ...], least_side: int, most_side: int) -> tup
     return max(round(shape[0] * scale), 1), max(round(shape[1] * scale), 1)
 
 
-@kernel()
-def _read_at(
-    images: np.ndarray, positions: np.ndarray, background: float, smooth: bool, out: np.ndarray
-) -> None:
-    """Read each image at (row, column) positions. A pixel is NaN where most of its source is."""
+@kernel(fastmath={"contract", "nnan", "nsz"})
+def _interpolate(images: np.ndarray, places: np.ndarray, out: np.ndarray) -> None:
+    """Read images that have a margin of one pixel, and a spare row and column, bilinearly."""
     n_images, height, width, n_channels = images.shape
+    n_places, down, right = places.shape[2], np.uint64(width * n_channels), np.uint64(n_channels)
+    corners, lows, lates = np.empty(n_places, np.uint32), np.empty(n_places), np.empty(n_places)
     for n in range(n_images):
-        for y in range(height):
-            for x in range(width):
-                row, column = positions[n, 0, y, x], positions[n, 1, y, x]
-                if not smooth:
-                    row, column = np.rint(row), np.rint(column)
-                top, left = int(np.floor(row)), int(np.floor(column))
-                is_inside = 0 <= top < height - 1 and 0 <= left < width - 1
-                down, right = row - top, column - left
-                for c in range(n_channels):
-                    if is_inside:  # the usual case, in which nothing needs checking
-                        upper, lower = images[n, top, left, c], images[n, top + 1, left, c]
-                        upper += right * (images[n, top, left + 1, c] - upper)
-                        lower += right * (images[n, top + 1, left + 1, c] - lower)
-                        out[n, y, x, c] = upper + down * (lower - upper)
-                        if not np.isnan(out[n, y, x, c]):
-                            continue
-                    total = known = 0.0
-                    for v in range(top, top + 2):
-                        for u in range(left, left + 2):
-                            if (0 <= v < height and 0 <= u < width) or np.isnan(background):
-                                value = images[
-                                    n, min(max(v, 0), height - 1), min(max(u, 0), width - 1), c
-                                ]
-                            else:
-                                value = background
-                            if not np.isnan(value):
-                                weight = (1 - abs(row - v)) * (1 - abs(column - u))
-                                total += weight * value
-                                known += weight
-                    out[n, y, x, c] = total / known if known > 0.5 else np.nan
+        pixels, rows, columns, new = images[n].ravel(), places[n, 0], places[n, 1], out[n].ravel()
+        for k in range(n_places):
+            row = min(max(rows[k] + 1, 0.0), height - 2.0)
+            column = min(max(columns[k] + 1, 0.0), width - 2.0)
+            lows[k], lates[k] = row - np.floor(row), column - np.floor(column)
+            corners[k] = (np.floor(row) * width + np.floor(column)) * n_channels
+        for c in range(right):
+            for k in range(np.uint64(n_places)):
+                at = np.uint64(corners[k]) + c
+                upper, lower = pixels[at], pixels[at + down]
+                upper += lates[k] * (pixels[at + right] - upper)
+                lower += lates[k] * (pixels[at + down + right] - lower)
+                new[k * right + c] = upper + lows[k] * (lower - upper)
 
 
 def read_at(images: np.ndarray, places: np.ndarray, background: float, smooth: bool) -> np.ndarray:
-    """Read each image at (row, column) places. A NaN ``background`` repeats the border."""
-    out = np.empty(images.shape)
-    _read_at(
-        np.require(images, float, ["C", "W"]), np.ascontiguousarray(places), background, smooth, out
-    )
-    return out
+    """Read each image at (row, column) places. A pixel is NaN where most of its source is.
+
+    A NaN ``background`` repeats the border.
+    """
+    places = np.ascontiguousarray(places if smooth else np.rint(places), float)
+    margins = (0, 0), (1, 2), (1, 2), (0, 0)
+    beyond: Any = {"mode": "edge"} if np.isnan(background) else {"constant_values": background}
+    wide = np.ascontiguousarray(np.pad(np.asarray(images, float), margins, **beyond))
+
+    def read(values: np.ndarray) -> np.ndarray:
+        out = np.empty(images.shape)
+        _interpolate(values, places.reshape(len(images), 2, -1), out)
+        return out
+
+    if not (holes := np.isnan(wide)).any():
+        return read(wide)
+    known = read(1.0 - holes)
+    return read(np.where(holes, 0, wide)) / np.where(known > 0.5, known, np.nan)
 
 
 def turned_places(places: np.ndarray, degrees: np.ndarray) -> np.ndarray:
     """Turn each image's (2, height, width) places about its middle."""
-    middle = (np.array(places.shape[-2:])[:, None, None] - 1) / 2
-    offsets, angles = places - middle, np.radians(degrees)[:, None, None, None]
-    across = offsets[..., ::-1, :, :] * np.array([-1, 1])[:, None, None]
-    return middle + np.cos(angles) * offsets + np.sin(angles) * across
+    shape, angles = places.shape[-2:], np.radians(degrees)
+    middle, cosines, sines = (np.array(shape)[:, None] - 1) / 2, np.cos(angles), np.sin(angles)
+    rotations = np.stack([cosines, -sines, sines, cosines], -1).reshape(-1, 2, 2)
+    turned = rotations @ (places.reshape(*places.shape[:-2], -1) - middle)
+    turned += middle
+    return turned.reshape(-1, 2, *shape)
 
 
 def turn(images: np.ndarray, degrees: np.ndarray) -> np.ndarray:

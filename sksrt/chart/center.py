@@ -65,7 +65,6 @@ class Workspace(NamedTuple):
     """
 
     chart: np.ndarray
-    integral: np.ndarray
     boxes: np.ndarray
     first: np.ndarray
     second: np.ndarray
@@ -308,24 +307,26 @@ def corners_of(plan: Plan, block: Any, row: int, column: int) -> tuple[int, int,
 
 
 @step
-def sum_boxes(plan: Plan, work: Workspace, task: Any, start: int, count: int, size: int) -> None:
+def sum_boxes(
+    plan: Plan, work: Workspace, integral: np.ndarray, task: Any, start: int, count: int, size: int
+) -> None:
     """Put the ``size`` statistics of a tile of cells in ``work.boxes``, one cell a row."""
     for slot in range(count):
         row, column = nth_cell(task, 0, start + slot)
         a, b, c, d = corners_of(plan, plan.blocks[task.block], row, column)
         for k in range(size):
-            right = load(work.integral, d * size + k) - load(work.integral, b * size + k)
-            left = load(work.integral, c * size + k) - load(work.integral, a * size + k)
+            right = load(integral, d * size + k) - load(integral, b * size + k)
+            left = load(integral, c * size + k) - load(integral, a * size + k)
             store(work.boxes, slot * size + k, right - left)
 
 
 @step
-def _emit(plan: Plan, weights: Weights, work: Workspace, task: Any) -> None:
+def _emit(plan: Plan, weights: Weights, work: Workspace, integral: np.ndarray, task: Any) -> None:
     chart, block, size = work.chart, plan.blocks[task.block], weights.n_statistics
     n_states, emission = block.n_states, plan.emission_of[block.first_state]
     for start in range(0, count_cells(task), TILE):
         count = min(TILE, count_cells(task) - start)
-        sum_boxes(plan, work, task, start, count, size)
+        sum_boxes(plan, work, integral, task, start, count, size)
         boxes, shape = Matrix(work.boxes, 0, 1, size), Product(n_states, count, size)
         slopes = Matrix(weights.slopes, emission * size, size, 1)
         if len(weights.slopes):
@@ -379,38 +380,19 @@ def _score_root(
         work.roots[index, lane] = np.log(work.roots[index, lane]) + exponent + likeliest
 
 
-@step
-def _integrate(statistics: np.ndarray, first: int, out: np.ndarray) -> None:
-    """Write the integral image of the lanes' cells. Lanes past the last image are blank."""
-    n_images, height, width, size = statistics.shape
-    for at in range(len(out)):
-        store(out, at, splat(0.0))
-    for y in range(height):
-        row = ((y + 1) * (width + 1) + 1) * size
-        for lane in range(min(LANES, n_images - first)):
-            for x in range(width):
-                for k in range(size):
-                    out[np.uint64(row + x * size + k), lane] = statistics[first + lane, y, x, k]
-        for at in range(row, row + width * size):
-            store(out, at, load(out, at) + load(out, at - size))
-        for at in range(row, row + width * size):
-            store(out, at, load(out, at) + load(out, at - (width + 1) * size))
-
-
 @chart_kernel
 def score_images(
     maximize: bool | None,
     plan: Plan,
     weights: Weights,
     work: Workspace,
-    statistics: np.ndarray,
+    integrals: np.ndarray,
     begin: int,
     end: int,
     scores: np.ndarray,
 ) -> None:
     """Write images' log probabilities, or NaN if in doubt. The last lanes stay in the chart."""
     for first in range(begin, end, LANES):
-        _integrate(statistics, first, work.integral)
         store(work.doubt, 0, splat(0.0))
         for index in range(len(plan.tasks)):
             if work.abandoned[0, 0]:
@@ -424,7 +406,7 @@ def score_images(
                     for j in range(block.n_states):
                         store(work.chart, cell + 1 + j, splat(0.0))
             elif task.kind == EMIT:
-                _emit(plan, weights, work, task)
+                _emit(plan, weights, work, integrals[first // LANES], task)
             elif task.kind == JOIN:
                 _join(maximize, plan, weights, work, task)
             else:

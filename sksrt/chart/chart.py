@@ -11,6 +11,7 @@ import numpy as np
 from .._parallel import interruptibly
 from ..lanes.simd import LANES, many_lanes
 from ..structure import Counts, ParseTree, Structure
+from .cells import Cells
 from .center import SMALLEST_TRUSTED_RULE, TILE, Weights, Workspace, score_images
 from .descent import PARSE_NODE, descend
 from .merging import merged
@@ -31,10 +32,6 @@ def _plan_for(structure: Structure, shape: tuple[int, ...], sizes_only: bool) ->
     return plans[shape, sizes_only]
 
 
-def _batches(statistics: np.ndarray) -> list[np.ndarray]:
-    return np.split(statistics, range(LANES, len(statistics), LANES))
-
-
 @dataclass(frozen=True, eq=False)
 class Probabilities:
     """A grammar as the recursion sees it.
@@ -51,8 +48,6 @@ class Probabilities:
 
 class Chart:
     """A grammar made ready for images of one shape. Threads may share it.
-
-    Methods take the images' statistics summed over the cells of the grammar's grid.
 
     Parameters
     ----------
@@ -97,23 +92,23 @@ class Chart:
                 n_statistics=slopes.shape[1],
             )
 
-    def blank_statistics(self) -> np.ndarray:
-        """Return the statistics of one image with no observed pixel."""
+    def blank_cells(self) -> Cells:
+        """Return the cells of one image with no observed pixel."""
         n_cells = (len(lines) - 1 for lines in self.lines)
-        return np.zeros((1, *n_cells, self.weights.n_statistics))
+        return Cells(np.zeros((1, *n_cells, self.weights.n_statistics)))
 
-    def score(self, statistics: np.ndarray) -> np.ndarray:
+    def score(self, cells: Cells) -> np.ndarray:
         """Return each image's ``log P(u)``, less what no state affects."""
-        scores = self._fill(None, self._workspace(), statistics)
+        scores = self._fill(None, self._workspace(), cells)
         if (doubtful := np.isnan(scores)).any():
-            scores[doubtful] = self._careful.score(statistics[doubtful])
+            scores[doubtful] = self._careful.score(cells[doubtful])
         return scores
 
-    def count(self, statistics: np.ndarray, image_weights: np.ndarray) -> Counts:
+    def count(self, cells: Cells, image_weights: np.ndarray) -> Counts:
         """Return the expected counts. An image with no parse adds only -inf to the likelihood."""
         tally = self._tally(self.grammar.slopes[:, :0])
         unit = image_weights.max() or 1.0  # keeps the surround in range
-        scores = self._fill_both(self._workspace(), tally, statistics, image_weights / unit)
+        scores = self._fill_both(self._workspace(), tally, cells, image_weights / unit)
         doubtful, counted = np.isnan(scores), ~np.isnan(scores) & (image_weights > 0)
         rules = np.where(self.weights.rules > 0, tally.rules, 0) * self.weights.rules
         counts = Counts(
@@ -124,14 +119,14 @@ class Chart:
             np.sum(image_weights[counted] * scores[counted]),
         )
         if doubtful.any():
-            counts += self._careful.count(statistics[doubtful], image_weights[doubtful])
+            counts += self._careful.count(cells[doubtful], image_weights[doubtful])
         return counts
 
-    def mean_cells(self, statistics: np.ndarray, colours: np.ndarray) -> np.ndarray:
+    def mean_cells(self, cells: Cells, colours: np.ndarray) -> np.ndarray:
         """Return each cell's posterior mean of the emissions' colours; NaN if there is no parse."""
         n_channels, means = colours.shape[1], []
         work, tally = self._workspace(), self._tally(colours)
-        for batch in _batches(statistics):
+        for batch in cells.batches():
             tally.canvas[:] = 0
             scores = self._fill_both(work, tally, batch, np.ones(len(batch)))
             canvas = tally.canvas.T.reshape(LANES, *map(len, self.lines), n_channels)
@@ -141,10 +136,10 @@ class Chart:
                 means[-1][doubtful] = self._careful.mean_cells(batch[doubtful], colours)
         return np.concatenate(means)
 
-    def best_trees(self, statistics: np.ndarray) -> list[ParseTree]:
+    def best_trees(self, cells: Cells) -> list[ParseTree]:
         """Return each image's likeliest tree."""
         trees, work = [], self._workspace()
-        for batch in _batches(statistics):
+        for batch in cells.batches():
             for lane, score in enumerate(self._fill(True, work, batch)):
                 if np.isnan(score):
                     trees += self._careful.best_trees(batch[[lane]])
@@ -158,7 +153,7 @@ class Chart:
     def random_trees(self, n_trees: int, rng: np.random.Generator) -> Iterator[ParseTree]:
         """Draw trees that tile the image, in proportion to their probabilities."""
         work = self._workspace()
-        (score,) = self._fill(None, work, self.blank_statistics())
+        (score,) = self._fill(None, work, self.blank_cells())
         if np.isnan(score):
             return self._careful.random_trees(n_trees, rng)
         roots = rng.choice(len(work.roots), n_trees, p=np.exp(work.roots[:, 0] - score))
@@ -176,7 +171,6 @@ class Chart:
         n_pairs = int(self.plan.splits["n_pairs"].max(initial=n_states))
         return {
             "chart": self.plan.chart_size,
-            "integral": len(self.lines[0]) * len(self.lines[1]) * n_statistics,
             "boxes": TILE * n_statistics,
             "first": n_cuts * n_states,
             "second": n_cuts * n_states,
@@ -206,17 +200,17 @@ class Chart:
             ),
         )
 
-    def _fill(self, maximize: bool | None, work: Workspace, statistics: np.ndarray) -> np.ndarray:
-        scores, statistics = np.empty(len(statistics)), np.ascontiguousarray(statistics)
-        fill = partial(score_images, maximize, self.plan, self.weights, work, statistics)
+    def _fill(self, maximize: bool | None, work: Workspace, cells: Cells) -> np.ndarray:
+        scores = np.empty(len(cells))
+        fill = partial(score_images, maximize, self.plan, self.weights, work, cells.integrals)
         self._run(partial(fill, 0, len(scores), scores), work, len(scores))
         return scores
 
     def _fill_both(
-        self, work: Workspace, tally: Tally, statistics: np.ndarray, image_weights: np.ndarray
+        self, work: Workspace, tally: Tally, cells: Cells, image_weights: np.ndarray
     ) -> np.ndarray:
-        scores, statistics = np.empty(len(statistics)), np.ascontiguousarray(statistics)
-        fill = partial(count_images, self.plan, self.weights, work, tally, statistics)
+        scores = np.empty(len(cells))
+        fill = partial(count_images, self.plan, self.weights, work, tally, cells.integrals)
         self._run(partial(fill, image_weights, scores), work, len(scores))
         return scores
 
@@ -258,5 +252,5 @@ class Charts:
         """Return the score of an image with no observed pixel."""
         if (key := tuple(shape[:2])) not in self._log_partitions:
             chart = self.for_shape(shape, blank=True)
-            self._log_partitions[key] = float(chart.score(chart.blank_statistics())[0])
+            self._log_partitions[key] = float(chart.score(chart.blank_cells())[0])
         return self._log_partitions[key]

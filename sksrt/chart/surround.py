@@ -179,7 +179,9 @@ def _unjoin_singles(plan: Plan, weights: Weights, work: Workspace, tally: Tally,
 
 
 @step
-def _count_terminals(plan: Plan, work: Workspace, tally: Tally, task: Any, size: int) -> None:
+def _count_terminals(
+    plan: Plan, work: Workspace, tally: Tally, integral: np.ndarray, task: Any, size: int
+) -> None:
     block, n_colours = plan.blocks[task.block], tally.colours.shape[1]
     n_states, emission = block.n_states, plan.emission_of[block.first_state]
     for start in range(0, count_cells(task), TILE):
@@ -200,7 +202,7 @@ def _count_terminals(plan: Plan, work: Workspace, tally: Tally, task: Any, size:
                 a, b, c, d = corners_of(plan, block, row, column)
                 for point, sign in (a, 1.0), (b, -1.0), (c, -1.0), (d, 1.0):
                     _add(tally.canvas, point * n_colours + k, colour * sign)
-        sum_boxes(plan, work, task, start, count, size)
+        sum_boxes(plan, work, integral, task, start, count, size)
         out, posteriors = (
             Matrix(tally.statistics, emission * size, size, 1),
             Matrix(work.states, 0, 1, n_states),
@@ -230,14 +232,14 @@ def count_images(
     weights: Weights,
     work: Workspace,
     tally: Tally,
-    statistics: np.ndarray,
+    integrals: np.ndarray,
     image_weights: np.ndarray,
     scores: np.ndarray,
 ) -> None:
     """Score the images, and add the counts of those whose score is finite."""
-    for first in range(0, len(statistics), LANES):
-        end = min(first + LANES, len(statistics))
-        score_images(None, plan, weights, work, statistics, first, end, scores)
+    for first in range(0, len(scores), LANES):
+        end = min(first + LANES, len(scores))
+        score_images(None, plan, weights, work, integrals, first, end, scores)
         for at in range(len(tally.surround)):
             store(tally.surround, at, splat(0.0))
         for image in range(first, end):
@@ -250,7 +252,7 @@ def count_images(
             task = plan.tasks[index]
             if task.kind == EMIT:
                 n_counted = weights.n_statistics if len(weights.slopes) else 0
-                _count_terminals(plan, work, tally, task, n_counted)
+                _count_terminals(plan, work, tally, integrals[first // LANES], task, n_counted)
             elif task.kind == JOIN:
                 _unjoin(plan, weights, work, tally, task)
             elif task.kind == JOIN_SINGLES:

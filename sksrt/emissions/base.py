@@ -40,6 +40,8 @@ class PartStyle(NamedTuple):
     smooths_to_class : bool
         Whether states, and the wild card, are drawn towards their class's mean in their own cell
         instead of the overall emission.
+    images_a_state : float
+        How many distinct images it takes to support one more prototype of a region.
     """
 
     tallest: float
@@ -48,6 +50,7 @@ class PartStyle(NamedTuple):
     effort: float = 1.0
     largest_part: float = np.inf
     smooths_to_class: bool = False
+    images_a_state: float = 0.0
 
 
 class Alphabet(ABC):

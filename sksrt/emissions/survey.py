@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from .._units import robust_range
+from .features.bands import principal_bands
 
 MOST_SYMBOLS = 256
 _SMALLEST_PICTURE = 6
@@ -76,6 +77,11 @@ class Survey:
         """The probe's mean over channels, from about 0 to 1."""
         return (self.probe.mean(-1) - self.low) / self.span
 
+    @cached_property
+    def band(self) -> np.ndarray:
+        """The channels' weights in the grey that shows the most shape."""
+        return principal_bands(self.probe, 1)[:, 0]
+
     @property
     def has_room_for_shapes(self) -> bool:
         """Whether the images are large enough for edges and patches to mean anything."""
@@ -88,7 +94,7 @@ class Survey:
         shares = np.column_stack([1 - levels[known], levels[known]])
         return np.linalg.lstsq(shares.T @ shares, shares.T @ pixels[known])[0]
 
-    @property
+    @cached_property
     def is_picture(self) -> bool:
         """Whether the images are large enough to have shapes, and neighbouring pixels agree."""
         if not self.has_room_for_shapes:

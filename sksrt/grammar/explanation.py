@@ -44,7 +44,10 @@ def _explain_chunk(
         )
     maps = [np.zeros(image.shape[:2]) for image in images]
     for index, (reading, by_view) in enumerate(zip(readings, found.by_view, strict=True)):
-        planes, slopes = [grammar.planes[index] for grammar in grammars], 0 * reading.statistics
+        planes, slopes = (
+            [grammar.planes[index] for grammar in grammars],
+            0 * reading.cells.statistics,
+        )
         for sign, classes in (1, chosen), (-1, rivals):
             own = classes[reading.views.image]
             views = reading.views.best(by_view[np.arange(len(own)), own])
@@ -72,10 +75,10 @@ def _expected_slopes(
     planes: Sequence[Plane], reading: Reading, views: np.ndarray, classes: np.ndarray
 ) -> np.ndarray:
     """Return the posterior mean of the slopes in each cell of some views, each under its class."""
-    expected = np.empty_like(reading.statistics[views])
+    expected = np.empty_like(reading.cells.statistics[views])
     for k in np.unique(classes).tolist():
         plane, own = planes[k], classes == k
         # A statistic of probability zero is never seen with its state, so its slope is moot.
         slopes = np.nan_to_num(plane.alphabet.slopes(plane.emissions), neginf=0)
-        expected[own] = reading.chart(plane).mean_cells(reading.statistics[views[own]], slopes)
+        expected[own] = reading.chart(plane).mean_cells(reading.cells[views[own]], slopes)
     return np.nan_to_num(expected)

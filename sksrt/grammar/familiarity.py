@@ -62,7 +62,7 @@ def _assess_chunk(grammars: Sequence[Plane], offsets: np.ndarray, images: Images
     found, ceiling = chunk_scores(grammars, taken, readings), np.zeros(len(images))
     for plane, reading, by_view in zip(planes, readings, found.by_view, strict=True):
         views = reading.views.best(by_view.max(1))
-        best_cells = plane.alphabet.best_scores(reading.statistics[views])
+        best_cells = plane.alphabet.best_scores(reading.cells.statistics[views])
         ceiling += plane.weight * (best_cells + reading.base[views])
     scores = found.totals - offsets
     possible = np.maximum(scores, -1e30)

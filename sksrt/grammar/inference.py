@@ -181,11 +181,11 @@ def _count_chunk(grammar: Plane, images: Any, weights: np.ndarray) -> Counts:
     reading = images if isinstance(images, Reading) else read(grammar, take_in(grammar, images))
     views, chart = reading.views, reading.chart(grammar)
     if views.n_each == 1:
-        counts = chart.count(reading.statistics, weights)
+        counts = chart.count(reading.cells, weights)
         total = counts.log_likelihood + np.sum(weights * reading.base)
     else:  # the box is hidden too
         scores = reading.scores(grammar)
-        counts = chart.count(reading.statistics, weights[views.image] * views.posterior(scores))
+        counts = chart.count(reading.cells, weights[views.image] * views.posterior(scores))
         total = np.sum(weights * views.log_sums(scores))
     return replace(counts, log_likelihood=float(total))
 
@@ -196,7 +196,7 @@ def _parse_chunk(grammar: Plane, images: Images) -> list[ParseTree]:
     totals = -grammar.handicap * observed_shares(taken)
     for plane in grammar.planes:
         reading = read(plane, taken)
-        found = reading.chart(plane).best_trees(reading.statistics)
+        found = reading.chart(plane).best_trees(reading.cells)
         scores = reading.base + [tree.log_probability for tree in found]
         best = reading.views.best(scores)
         totals += plane.weight * scores[best]
@@ -220,7 +220,7 @@ def _impute_chunk(grammar: Plane, images: np.ndarray) -> np.ndarray:
         grammar = replace(grammar, intake=replace(grammar.intake, ground=None))
     reading = read(grammar, take_in(grammar, pixels))
     best = reading.views.best(reading.scores(grammar)) if grammar.frame else np.arange(len(pixels))
-    cell_means = partial(reading.chart(grammar).mean_cells, reading.statistics[best])
+    cell_means = partial(reading.chart(grammar).mean_cells, reading.cells[best])
     means = grammar.alphabet.posterior_means(
         reading.views.pixels[best], grammar.emissions, reading.grid, cell_means
     )

@@ -8,7 +8,7 @@ import numpy as np
 
 from .._images import Images, as_float
 from .._resampling import Boxes
-from ..chart import Chart, Charts, Probabilities
+from ..chart import Cells, Chart, Charts, Probabilities
 from ..emissions import Alphabet
 from ..structure import Counts, Grid, Structure
 from .frames import Frame, Views
@@ -82,13 +82,13 @@ def take_in(grammar: Plane, images: Images | Any) -> Taken:
 class Reading(NamedTuple):
     """A chunk as one plane sees it, which is the same for every class.
 
-    ``statistics`` are the views' sums over the cells of the ``grid``. ``base`` is the part of each
+    ``cells`` are those of the views, on the ``grid``. ``base`` is the part of each
     view's score that no state affects. ``boxes`` are the views in the user's own pixels.
     """
 
     views: Views
     grid: Grid
-    statistics: np.ndarray
+    cells: Cells
     base: np.ndarray
     boxes: Boxes
 
@@ -98,7 +98,7 @@ class Reading(NamedTuple):
 
     def scores(self, plane: Plane) -> np.ndarray:
         """Return each view's ``log P(u)``."""
-        return self.chart(plane).score(self.statistics) + self.base
+        return self.chart(plane).score(self.cells) + self.base
 
 
 def read(plane: Plane, taken: Taken) -> Reading:
@@ -118,4 +118,4 @@ def read(plane: Plane, taken: Taken) -> Reading:
     base = alphabet.log_base(views.pixels) - np.log(views.n_each)
     if frame.ground is not None:
         base -= alphabet.ground_scores(statistics, frame.ground)
-    return Reading(views, grid, statistics, base, boxes)
+    return Reading(views, grid, Cells(statistics), base, boxes)

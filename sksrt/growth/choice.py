@@ -81,11 +81,13 @@ class _Trial:
 
     @cached_property
     def _scarcities(self) -> np.ndarray:
-        return calibration.scarcity(np.bincount(self.training.held_out.labels) - 1)
+        return calibration.scarcity(np.bincount(self.training.held_out.labels) - 1)[
+            : self._raw_scores.shape[1]
+        ]
 
     @cached_property
     def size_effect(self) -> float:
-        labels = self.training.held_out.labels
+        labels = self.training.held_out.labels[: len(self._raw_scores)]
         if (sizes := np.bincount(labels)).max() < _UNEQUAL * sizes.min() or not np.ptp(
             self._scarcities
         ):
@@ -170,8 +172,12 @@ class ClassChooser:
         return min(trials, key=lambda trial: self._loss([trial]) + self._price(trial))
 
     def _evidence(self, trials: list[_Trial]) -> tuple[np.ndarray, np.ndarray]:
-        scores = np.array([trial.scores[self._is_real] for trial in trials])
-        return scores, self.training.held_out.labels[self._is_real]
+        """Return the scores that all the trials have, and their labels. Stand-ins are a last resort."""
+        n_rows, n_classes = min(trial.scores.shape for trial in trials)
+        is_real = self._is_real[:n_rows]
+        rows = np.flatnonzero(is_real | ~is_real.any())
+        scores = np.array([trial.scores[rows, :n_classes] for trial in trials])
+        return scores, self.training.held_out.labels[rows]
 
     def _price(self, trial: _Trial) -> float:
         if not trial.candidate.kind.uses_brightness:
@@ -227,9 +233,15 @@ class ClassChooser:
             return np.eye(len(trials))[0]
         if self._has_evidence:
             prices = np.array([self._price(trial) for trial in trials])
-            return calibration.select_planes(*self._evidence(trials), beliefs, prices)
+            weights = calibration.select_planes(*self._evidence(trials), beliefs, prices)
+            is_wide = np.array(
+                [t.scores.shape[1] == self.training.held_out.n_classes for t in trials]
+            )
+            if not is_wide.all() and not weights[~is_wide].any():  # the rest have more evidence
+                weights[is_wide] = self._weights([trials[k] for k in np.flatnonzero(is_wide)])
+            return weights
         weights, believed = np.zeros(len(trials)), np.flatnonzero(beliefs >= beliefs.max())
-        scores = np.array([trials[k].scores for k in believed])
+        scores, _ = self._evidence([trials[k] for k in believed])
         weights[believed] = calibration.believed_weights(scores, np.ones(len(believed)))
         return weights
 
@@ -254,10 +266,9 @@ class ClassChooser:
         growers = tuple(trial.rehearsal.grower(self.n_jobs) for trial in trials)
         if len(self.training.samples) == 1 or (len(growers) == 1 and growers[0].is_calibrated):
             return Choice(growers, tuple(weights.tolist()))
-        held, scores = self.training.held_out, np.tensordot(weights, [t.scores for t in trials], 1)
+        scores, labels = self._evidence(trials)
         size_effect = _SHARPENING * float(weights @ [trial.size_effect for trial in trials])
-        rows = self._is_real if self._has_evidence else slice(None)
-        temperature = calibration.fit_temperature(scores[rows], held.labels[rows])
+        temperature = calibration.fit_temperature(np.tensordot(weights, scores, 1), labels)
         # They are far better where the held-out image was a large share of its class.
         sharpening = _SHARPENING * max(1 - 2 / self.training.mean_size**2, 0.5)
         temperature *= sharpening if self._has_evidence else _STAND_IN_DOUBT

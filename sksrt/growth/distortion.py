@@ -57,7 +57,11 @@ class Warp:
         terms[:, 1, -1, 0] += turn
         terms[:, 0, 0, -1] -= turn
         terms *= self.strength * np.array([height, width])[:, None, None]
-        positions = bases[0].T @ terms @ bases[1] + np.indices((height, width))
+        terms[:, 0, -1, 0] += height  # the places themselves are such a sum too
+        terms[:, 1, 0, -1] += width
+        terms[:, :, 0, 0] += (height - 1) / 2, (width - 1) / 2
+        positions = (bases[0].T @ terms).reshape(-1, _N_WAVES + 1) @ bases[1]
+        positions = positions.reshape(n_images, 2, height, width)
         if self.turn:
             positions = turned_places(positions, self.turn * (2 * rng.random(len(images)) - 1))
         return read_at(images, positions, self.background, smooth=not self.is_noisy)

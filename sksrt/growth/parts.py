@@ -14,7 +14,6 @@ from .._parallel import chunk_slices, parallel_map
 from .._parameters import check_option
 from .._state import saved_as
 from ..emissions import KINDS, Alphabet, Survey, normalize
-from ..emissions.features.bands import principal_bands
 from ..emissions.features.covariance import ByPlace
 from ..emissions.features.shared import SharedGaussian
 from ..grammar.frames import Frame
@@ -26,7 +25,7 @@ from ..structure import Grid
 from .base import Candidate, Size, Strategy, even_grid, pixel_terminals
 from .distortion import Warp
 from .grower import Grower
-from .poses import figure_frame, likeliest_turn, may_move
+from .poses import figure_frame, nominate
 from .prototypes import cluster_into_grammar
 from .rehearsal import ClosedFormRehearsal, GrownRehearsal, Rehearsal
 
@@ -35,7 +34,9 @@ _PIECE = 64  # images that are distorted and described at a time
 _REHEARSAL_EFFORT, _MOST_REHEARSAL_EXAMPLES = 0.3, 300
 _MILD, _STRONG = 0.35, 0.8
 _STRONGEST = 4
-_EFFORT_FOR_TURNS = 2
+_EFFORT_FOR_TURNS = 1.4
+# With many classes the shared covariance is well known, and each class needs less of its own.
+_FEW_CLASSES, _THRIFT, _LEAST_EFFORT = 12, 0.85, 0.25
 _LARGEST_BOX = 32  # the side, in pixels, that a figure's box is resampled to
 
 
@@ -86,18 +87,12 @@ class Parts(Strategy):
     def poses(self, training: TrainingSet) -> list["Strategy"]:
         """Return this strategy upright and in place, and then in any poses worth a rehearsal."""
         self._check_parameters()
-        positions = (
-            [self.position]
-            if self.position != "auto"
-            else ["fixed"] + ["anywhere"] * may_move(training)
-        )
-        poses = []
-        for position in positions:
-            turns = [self.rotation] if self.rotation != "auto" else [0.0]
-            if self.rotation == "auto" and training.survey.has_room_for_shapes:
-                turns.append(likeliest_turn(training, moves=position == "anywhere"))
-            poses += [Parts(self.distortion, position, turn) for turn in dict.fromkeys(turns)]
-        return list(poses)
+        boxings = [False, True] if self.position == "auto" else [self.position == "anywhere"]
+        turn = None if self.rotation == "auto" else float(self.rotation)
+        return [
+            Parts(self.distortion, "anywhere" if pose.is_boxed else "fixed", pose.turn)
+            for pose in nominate(training, boxings, turn)
+        ]
 
     def candidates(self, survey: Survey) -> list[Candidate]:
         """Return each kind of terminal with the distortions that suit it."""
@@ -123,16 +118,13 @@ class Parts(Strategy):
     def rehearse(self, training: TrainingSet, kind: type[Alphabet], size: Size) -> Rehearsal:
         """Return the means to score held-out images, and then to grow."""
         resolved, shape = self._resolved(training), training.survey.shape
-        frame = None if kind.working_shape(shape) == shape else Frame(kind.working_shape(shape))
-        if resolved.position == "anywhere":
-            box = kind.working_shape((min(max(shape), _LARGEST_BOX),) * 2)
-            frame = figure_frame(training, box, turns=bool(resolved.rotation))
-        if resolved.rotation:
-            upright, band = frame or Frame(shape), principal_bands(training.survey.probe, 1)[:, 0]
-            frame = TurningFrame(upright.shape, upright, float(resolved.rotation), band)
+        pose = resolved.position, resolved.rotation
+        frame = training.once(
+            (pose, kind.working_shape(shape)), partial(resolved._frame, training, kind)
+        )
         survey = training.survey_through(frame)
         grid = even_grid(survey.shape, kind.cell_size(survey.shape))
-        alphabet = kind.fitted_to(survey, grid)
+        alphabet = training.once((kind, frame), partial(kind.fitted_to, survey, grid))
         warp = Warp(
             float(resolved.distortion),
             survey.background,
@@ -151,6 +143,17 @@ class Parts(Strategy):
             covariance_of=ByPlace,
             finish=finish,
         )
+
+    def _frame(self, training: TrainingSet, kind: type[Alphabet]) -> Frame | None:
+        shape = training.survey.shape
+        frame = None if kind.working_shape(shape) == shape else Frame(kind.working_shape(shape))
+        if self.position == "anywhere":
+            box = kind.working_shape((min(max(shape), _LARGEST_BOX),) * 2)
+            frame = figure_frame(training, box, turns=bool(self.rotation))
+        if self.rotation:
+            upright = frame or Frame(shape)
+            frame = TurningFrame(upright.shape, upright, float(self.rotation), training.survey.band)
+        return frame
 
     def _check_parameters(self) -> None:
         check_option("position", self.position, ["auto", "fixed", "anywhere"])
@@ -185,16 +188,16 @@ def _grower(
     warp: Warp,
     alphabet: Alphabet,
 ) -> "PartsGrower":
-    overall, effort = (
-        alphabet.overall(survey.probe, grid),
-        alphabet.part_style.effort,
-    )
-    effort *= _EFFORT_FOR_TURNS if init.rotation else 1
+    overall, style = alphabet.overall(survey.probe, grid), alphabet.part_style
+    thrift = np.clip((_FEW_CLASSES / len(training.samples)) ** _THRIFT, _LEAST_EFFORT, 1)
+    effort = style.effort * thrift * (_EFFORT_FOR_TURNS if init.rotation else 1)
     n_cells = (len(grid[0]) - 1) * (len(grid[1]) - 1)
     budget = size.budget(training.mean_size, n_cells)
     n_examples, n_states = effort * budget.n_examples, effort * budget.n_states
     if not warp.makes_copies:  # the images alone have to support the states
         n_states = min(n_states, 2 * np.sqrt(training.mean_size))
+    if style.images_a_state:
+        n_states = min(n_states, training.mean_size / style.images_a_state)
     affordable = _GROWTH_VALUES / max(survey.probe[0].size, n_cells * len(overall))
     return PartsGrower(
         init=init,
@@ -202,7 +205,7 @@ def _grower(
         grid=grid,
         overall=overall,
         n_examples=max(round(min(n_examples, affordable)), 8),
-        n_states=size.n_states or round(min(n_states, 256)),
+        n_states=size.n_states or round(np.clip(n_states, 1, 256)),
         warp=warp,
         frame=replace(frame, ground=overall) if frame and init.finds_figures else frame,
     )

@@ -117,14 +117,15 @@ def cluster_into_grammar(
     Those after the first ``n_originals`` are distorted copies, and their counts become the prior.
     """
     usual = alphabet.estimate(cells.sum(0, float) + 1e-3 * overall)  # stands in for the unobserved
-    trace = (1e-9 * usual).astype(np.float32)
-    points = np.concatenate(
-        [_embed(cells[rows] + trace, alphabet) for rows in chunk_slices(len(cells), 256)]
-    )
-    style = alphabet.part_style
+    style, trace = alphabet.part_style, (1e-9 * usual).astype(np.float32)
     tree = balanced_tree(cells.shape[1:3], style.tallest)
-    states = label_regions(tree, points, n_states, style.largest_part, rng, n_jobs)
-    sizes = states.max(1).astype(np.int64) + 2  # the last state of a block is its wild card
+    if n_states == 1 and style.smooths_to_class:  # a wild card would be the same state again
+        states, sizes = np.zeros((len(tree), len(cells)), np.int32), np.ones(len(tree), np.int64)
+    else:
+        pieces = (cells[rows] + trace for rows in chunk_slices(len(cells), 256, 64))
+        points = np.concatenate([_embed(piece, alphabet) for piece in pieces])
+        states = label_regions(tree, points, n_states, style.largest_part, rng, n_jobs)
+        sizes = states.max(1).astype(np.int64) + 2  # the last state of a block is its wild card
     sizes[-1], is_leaf = 1, tree["axis"] == UNCUT
     rules = np.empty(len(tree) // 2 * (len(cells) + 2 * sizes.max()), _RULE)
     n_rules = interruptibly(partial(_list_rules, tree, states, sizes, n_originals, rules))[~is_leaf]

@@ -11,7 +11,7 @@ from .._parallel import chunk_slices, parallel_map
 from ..emissions.features.covariance import SharedCovariance
 from ..emissions.features.shared import GROUND_BREADTH, SharedGaussian
 from ..grammar import Grammar
-from ..grammar.frames import Frame
+from ..grammar.frames import Frame, Views
 from ..grammar.inference import log_likelihoods
 from ..learning.sample import Sample
 from ..learning.training_set import TrainingSet
@@ -20,7 +20,7 @@ from .distortion import Warp
 from .grower import Grower
 
 _GROWN_FOLDS, _CLOSED_FOLDS = 3, 5
-_GLIMPSED_CLASSES = 10
+_GLIMPSED_CLASSES, _GROWN_CLASSES = 10, 20
 _STAND_IN_DISTORTION = 1.0
 _FEWEST_EXAMPLES, _MOST_EXAMPLES, _COPIES_AN_IMAGE = 700, 2000, 3
 _MOST_COPIES = 100  # of one image
@@ -34,6 +34,15 @@ class Glimpse(NamedTuple):
     scores: np.ndarray
 
 
+class _Originals(NamedTuple):
+    """The held-out images as they are learned from, and as they are scored, with their features."""
+
+    aligned: np.ndarray
+    features: np.ndarray
+    views: Views
+    view_features: np.ndarray
+
+
 class Rehearsal(ABC):
     """One candidate, tried on ``training.held_out``."""
 
@@ -44,7 +53,7 @@ class Rehearsal(ABC):
 
     @abstractmethod
     def scores(self, n_jobs: int | None) -> np.ndarray:
-        """Return each held-out image's log likelihood under each class."""
+        """Return held-out images' log likelihoods, for the images of all or the first classes."""
 
     @abstractmethod
     def grower(self, n_jobs: int | None) -> Grower:
@@ -64,14 +73,18 @@ class Rehearsal(ABC):
         return images
 
     def _by_fold(
-        self, n_folds: int, score: Callable[[int, np.ndarray, np.ndarray], np.ndarray]
+        self,
+        n_folds: int,
+        n_classes: int,
+        score: Callable[[int, np.ndarray, np.ndarray], np.ndarray],
     ) -> np.ndarray:
-        """Gather ``score(fold, is_trained_on, is_scored)`` over the folds."""
-        held, scores = self.held, np.empty((len(self.held.labels), self.held.n_classes))
-        for fold in np.unique(held.folds(n_folds)).tolist():
-            is_used, is_scored = held.is_trained_on(fold, n_folds), held.folds(n_folds) == fold
-            scores[is_scored] = score(fold, is_used, is_scored)
-        return scores
+        """Gather ``score(fold, is_trained_on, is_scored)`` over the folds of the first classes."""
+        held, folds = self.held, self.held.folds(n_folds)
+        is_here, scores = held.labels < n_classes, np.empty((len(folds), n_classes))
+        for fold in np.unique(folds[is_here]).tolist():
+            is_scored = is_here & (folds == fold)
+            scores[is_scored] = score(fold, held.is_trained_on(fold, n_folds), is_scored)
+        return scores[is_here]
 
 
 class GrownRehearsal(Rehearsal):
@@ -95,12 +108,11 @@ class GrownRehearsal(Rehearsal):
         return Glimpse(rows, self._score(0, is_used, rows, n_classes, n_jobs))
 
     def scores(self, n_jobs: int | None) -> np.ndarray:
-        """Return each held-out image's log likelihood under each class."""
-
-        def score(fold: int, is_used: np.ndarray, is_scored: np.ndarray) -> np.ndarray:
-            return self._score(fold, is_used, is_scored, self.held.n_classes, n_jobs)
-
-        return self._by_fold(_GROWN_FOLDS, score)
+        """Return the log likelihoods of the first classes' images, under those classes."""
+        n_classes = min(self.held.n_classes, _GROWN_CLASSES)
+        return self._by_fold(
+            _GROWN_FOLDS, n_classes, partial(self._score, n_classes=n_classes, n_jobs=n_jobs)
+        )
 
     def _score(
         self, fold: int, is_used: np.ndarray, rows: np.ndarray, n_classes: int, n_jobs: int | None
@@ -167,15 +179,23 @@ class ClosedFormRehearsal(Rehearsal):
         tasks = [(images[rows], rng and rng.spawn(1)[0]) for rows in _pieces(len(images))]
         return np.concatenate(list(parallel_map(describe, tasks, n_jobs)))
 
+    def _originals(self, n_jobs: int | None) -> _Originals:
+        classes = np.split(self.held.images, np.flatnonzero(np.diff(self.held.labels)) + 1)
+        aligned = np.concatenate([self.frame.aligned(images) for images in classes])
+        features, views = self._features(aligned, n_jobs), self.frame.views(self.tests)
+        is_same = np.array_equal(views.pixels, aligned, equal_nan=True)
+        tests = features if is_same else self._features(views.pixels, n_jobs)
+        return _Originals(aligned, features, views, tests)
+
     def _prepare(self, n_jobs: int | None) -> SharedCovariance:
         if self._covariance is None:
-            held = self.held
-            classes = np.split(held.images, np.flatnonzero(np.diff(held.labels)) + 1)
-            originals = np.concatenate([self.frame.aligned(images) for images in classes])
-            features = self._features(originals, n_jobs)
-            self._views = self.frame.views(self.tests)
-            is_same = np.array_equal(self._views.pixels, originals, equal_nan=True)
-            self._tests = features if is_same else self._features(self._views.pixels, n_jobs)
+            held, key = (
+                self.held,
+                ("originals", self.alphabet),
+            )  # candidates may differ only in copies
+            originals, features, self._views, self._tests = self.training.once(
+                key, partial(self._originals, n_jobs)
+            )
             if len(copied := originals[self._sources[len(originals) :]]):
                 copies = self._features(copied, n_jobs, self.training.rng("examples"))
                 features = np.concatenate([features, copies])
@@ -194,7 +214,7 @@ class ClosedFormRehearsal(Rehearsal):
             )
             return np.logaddexp.reduce(by_view.reshape(views.n_each, -1, by_view.shape[1]))
 
-        return self._by_fold(_CLOSED_FOLDS, score)
+        return self._by_fold(_CLOSED_FOLDS, self.held.n_classes, score)
 
     def grower(self, n_jobs: int | None) -> Grower:
         """Whiten the terminals by all the examples."""

@@ -87,7 +87,7 @@ def _search(choices: _Choices, observed: np.ndarray, shape: tuple[int, ...]) -> 
         probabilities = probabilities_at(point)
         grammar = choices.apply(probabilities)
         chart = grammar.charts.for_shape(shape, blank=True)
-        expected = chart.count(chart.blank_statistics(), np.ones(1))
+        expected = chart.count(chart.blank_cells(), np.ones(1))
         excess = choices.gather(expected, grammar) - observed
         gradient = excess - probabilities / choices.budget * choices.group_sum(excess)
         return expected.log_likelihood - observed @ np.log(probabilities), gradient * step

@@ -1,8 +1,9 @@
 """The training images of all groups: one for each class, or a density's only one."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Hashable, Iterable
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -14,6 +15,8 @@ from .held_out import HeldOut
 from .sample import Sample
 
 _PROBE_IMAGES, _PROBE_VALUES = 200, 2**21
+
+Result = TypeVar("Result")
 
 
 def weight_unit(samples: Iterable[Sample]) -> float:
@@ -27,6 +30,13 @@ class TrainingSet:
 
     samples: list[Sample]
     seed: int
+    _known: dict[Hashable, Any] = field(default_factory=dict, repr=False)
+
+    def once(self, key: Hashable, work: Callable[[], Result]) -> Result:
+        """Return the result of work that several candidates need."""
+        if key not in self._known:
+            self._known[key] = work()
+        return self._known[key]
 
     def rng(self, purpose: str) -> np.random.Generator:
         """Return the random stream for one purpose."""
@@ -53,7 +63,7 @@ class TrainingSet:
         """Return what the images are like in a frame."""
         if frame is None:
             return self.survey
-        probe = frame.likeliest(self.survey.probe)
+        probe = self.once(("probe", frame), lambda: frame.likeliest(self.survey.probe))
         return replace(self.survey, probe=probe, values=None, is_integer=False)
 
     @cached_property

@@ -9,13 +9,22 @@ def principal_bands(images: np.ndarray, most: int) -> np.ndarray:
     Bands are ranked by the covariance of neighbouring pixels, to which noise adds nothing. Each
     is signed so that its rarer extreme is the high one, and inverting the images changes nothing.
     """
-    known = ~np.isnan(images)
-    mean = np.where(known, images, 0).sum((0, 1, 2)) / np.maximum(known.sum((0, 1, 2)), 1)
-    centred, n_channels = np.where(known, images - mean, 0), images.shape[3]
-    pairs = (centred[:, 1:], centred[:, :-1]), (centred[:, :, 1:], centred[:, :, :-1])
-    covariance = sum(a.reshape(-1, n_channels).T @ b.reshape(-1, n_channels) for a, b in pairs)
-    bands = np.linalg.eigh(covariance + np.transpose(covariance))[1][:, ::-1][:, :most]
-    return bands * np.where(np.sum((centred @ bands) ** 3, (0, 1, 2)) < 0, -1, 1)
+    n_channels = images.shape[3]
+    planes = np.moveaxis(images, 3, 0).copy()  # sums along a short last axis are slow
+    holes = np.isnan(planes)
+    planes[holes] = 0
+    means = planes.sum((1, 2, 3)) / np.maximum(np.sum(~holes, (1, 2, 3)), 1)
+    planes -= means[:, None, None, None]
+    planes[holes] = 0
+    bands = np.ones((1, 1))
+    if n_channels > 1:
+        neighbours = np.zeros_like(planes)
+        neighbours[:, :, 1:] = planes[:, :, :-1]
+        neighbours[..., 1:] += planes[..., :-1]
+        covariance = planes.reshape(n_channels, -1) @ neighbours.reshape(n_channels, -1).T
+        bands = np.linalg.eigh(covariance + covariance.T)[1][:, ::-1][:, :most]
+    mixed = bands.T @ planes.reshape(n_channels, -1)
+    return bands * np.where(np.einsum("bp,bp,bp->b", mixed, mixed, mixed) < 0, -1, 1)
 
 
 def tonal_range(grey: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -68,7 +68,13 @@ class SharedGaussian(Alphabet):
     shares_covariance = True
     # The shared covariance does most of what copies and prototypes do for other terminals.
     part_style = PartStyle(
-        tallest=1, rule_prior=0.2, smoothing=0.3, effort=0.06, largest_part=3, smooths_to_class=True
+        tallest=1,
+        rule_prior=0.2,
+        smoothing=0.3,
+        effort=0.06,
+        largest_part=3,
+        smooths_to_class=True,
+        images_a_state=15,
     )
 
     centre: np.ndarray
