@@ -23,6 +23,7 @@ from .growth.blend import Blend
 from .growth.grower import Grower
 from .learning.em import EM, Fit
 from .learning.sample import Sample
+from .learning.storage import rounded
 
 MOST_STATES = 512
 MOST_PIXELS = 512 * 512
@@ -181,7 +182,8 @@ class _Learner:
         starts = (grower.grow(sample, rng, self.em.n_jobs) for _ in range(self.n_init))
         # Priors differ between grown grammars, so attempts are compared by likelihood alone.
         attempts = (self.em.converge(start, sample) for start in starts)
-        return max(attempts, key=lambda fit: fit.log_likelihood)
+        best = max(attempts, key=lambda fit: fit.log_likelihood)
+        return best if grower.alphabet.is_density else rounded(best)
 
 
 def _differs(before: Any, now: Any) -> bool:

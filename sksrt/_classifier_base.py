@@ -31,6 +31,7 @@ from .learning.classes import Labelled, with_regions_lent
 from .learning.em import EM
 from .learning.reservoir import Reservoir
 from .learning.sample import Sample
+from .learning.storage import packed, unpacked
 from .learning.training_set import TrainingSet, weight_unit
 
 
@@ -47,11 +48,14 @@ class BaseClassifier(BaseSRT):
     def __getstate__(self) -> dict[str, Any]:
         state = super().__getstate__()
         state.pop("grammars_", None)  # joblib would write their arrays a second time
+        if self.__sklearn_is_fitted__():
+            state["_fits"] = [tuple(map(packed, fits)) for fits in self._fits]
         return state
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
         if self.__sklearn_is_fitted__():
+            self._fits = [tuple(map(unpacked, fits)) for fits in self._fits]
             self._publish()
 
     @staticmethod
@@ -79,7 +83,10 @@ class BaseClassifier(BaseSRT):
         if self._page_intake:
             # The probe has been through the intake already.
             grammars = [replace(self.grammars_[k], intake=None) for k in samples]
-            are_figures, rng = self._page_intake.ground is not None, training.rng("plausibility")
+            # Clutter makes new images fit as poorly as photographs can.
+            is_cluttered = any(p.frame and p.frame.has_clutter for p in grammars[0].planes)
+            are_figures = self._page_intake.ground is not None and not is_cluttered
+            rng = training.rng("plausibility")
             self._plausibility = Plausibility.of(
                 grammars, training.survey.probe, are_figures, rng, self.n_jobs
             )

@@ -37,17 +37,31 @@ class Boxes(NamedTuple):
         return Boxes(-self.start / step, (old[:2] - self.start) / step)
 
 
+@kernel()
+def _write_taps(start: np.ndarray, stop: np.ndarray, taps: np.ndarray) -> None:
+    _, n_to, n_from = taps.shape
+    for box in range(len(taps)):
+        step = (stop[box] - start[box]) / n_to
+        reach = max(step, 1.0)
+        for new in range(n_to):
+            centre, total = start[box] + (new + 0.5) * step, 1e-300
+            first, end = max(int(centre - reach), 0), min(int(centre + reach) + 1, n_from)
+            for old in range(first, end):
+                taps[box, new, old] = max(1 - abs(old + 0.5 - centre) / reach, 0.0)
+                total += taps[box, new, old]
+            inside = min(max(min(centre, n_from - centre) / step + 0.5, 0.0), 1.0)
+            for old in range(first, end):
+                taps[box, new, old] *= inside / total
+
+
 def _taps(start: np.ndarray, stop: np.ndarray, n_from: int, n_to: int) -> np.ndarray:
     """Return (box, new pixel, old pixel) weights: a triangle as wide as the larger pixel.
 
     A row sums to the share of the new pixel that lies within the image.
     """
-    step = ((stop - start) / n_to)[:, None]
-    centres, reach = start[:, None] + (np.arange(n_to) + 0.5) * step, np.maximum(step, 1)
-    distances = np.abs(np.arange(n_from) + 0.5 - centres[..., None]) / reach[..., None]
-    taps = np.maximum(1 - distances, 0)
-    inside = np.clip(np.minimum(centres, n_from - centres) / step + 0.5, 0, 1)
-    return taps * (inside / np.maximum(taps.sum(-1), 1e-12))[..., None]
+    taps = np.zeros((len(start), n_to, n_from))
+    _write_taps(np.array(start, float), np.array(stop, float), taps)
+    return taps
 
 
 def _both_taps(boxes: Boxes, old: tuple[int, ...], new: tuple[int, ...]) -> list[np.ndarray]:
@@ -68,8 +82,10 @@ def resample(
         planes = np.ascontiguousarray(np.moveaxis(values, 3, 1), float)
         return np.ascontiguousarray(np.moveaxis(rows @ planes @ columns.mT, 1, 3))
 
-    result = resampled(fill_holes(images) - outside) + outside
-    if (holes := np.isnan(images)).any():
+    has_holes = (holes := np.isnan(images)).any()
+    images = fill_holes(images) if has_holes else images
+    result = resampled(images - outside) + outside if outside.any() else resampled(images)
+    if has_holes:
         result[resampled(holes) > 0.5] = np.nan
     return result
 

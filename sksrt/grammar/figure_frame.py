@@ -47,6 +47,11 @@ class FigureFrame(Frame):
     typical_size: float = 1.0
     keeps_proportions: bool = False
 
+    @property
+    def has_clutter(self) -> bool:
+        """Whether the images hold scraps beside their figures."""
+        return self.among_clutter
+
     def views(self, images: np.ndarray) -> Views:
         """Return every box that the grammar may fill."""
         figures, boxes = self._figures(images)

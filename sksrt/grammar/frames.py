@@ -75,6 +75,11 @@ class Frame:
     shape: tuple[int, ...]
     ground: np.ndarray | None = field(default=None, kw_only=True)
 
+    @property
+    def has_clutter(self) -> bool:
+        """Whether the images hold scraps beside their figures."""
+        return False
+
     def views(self, images: np.ndarray) -> Views:
         """Return every box that the grammar may fill."""
         return Views.whole(images, self.shape)

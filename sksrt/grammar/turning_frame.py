@@ -24,6 +24,11 @@ class TurningFrame(Frame):
     most: float
     band: np.ndarray
 
+    @property
+    def has_clutter(self) -> bool:
+        """Whether the images hold scraps beside their figures."""
+        return self.upright.has_clutter
+
     def views(self, images: np.ndarray) -> Views:
         """Return every angle that the grammar may lie at."""
         straight, n_steps = self.upright.views(images), int(np.ceil(self.most / STEP))

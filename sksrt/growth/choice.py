@@ -31,7 +31,7 @@ _PRICE_OF_BRIGHTNESS, _PRICE_OF_BRIGHTNESS_ON_PLAIN_GROUND = 0.5, 4.0
 _BENEFIT_OF_DOUBT = 4.0  # over the number of images: the loss that any other plane may add
 _PRICE_OF_A_POSE, _POSE_SHARE = 2.0, 0.9  # it must save these nats, and a tenth of the loss
 _HOPELESS_FACTOR, _HOPELESS_MARGIN = 1.5, 3  # of the best errors so far, in a glimpse
-_SHARPENING = 0.9  # the final grammars are better than the rehearsed ones
+_SIZE_EFFECT_LEFT = 0.9  # the final grammars have more images than the rehearsed ones
 _STAND_IN_DOUBT = 1.5  # a distorted copy is easier than a new image
 _UNEQUAL = 1.5  # the ratio of classes' sizes from which its effect is measured
 _MOST_HELD_OUT = 100  # of a density's images
@@ -120,7 +120,7 @@ class ClassChooser:
         if init != "prototypes":
             return self._finish([self._best(Dense() if init == "random" else init, emission)], [1])
         trials = [trial for each in _STRATEGIES for trial in self._trials_of(each, emission)]
-        trials = trials or [self._best(Parts(), emission)]
+        trials = self._one_of_a_kind(trials) or [self._best(Parts(), emission)]
         if self._has_evidence:
             trials = self._hopeful(trials)
         if self._takes_stencils(emission, trials):
@@ -170,6 +170,20 @@ class ClassChooser:
             return trials[0]
         trials = self._hopeful(trials)
         return min(trials, key=lambda trial: self._loss([trial]) + self._price(trial))
+
+    def _one_of_a_kind(self, trials: list[_Trial]) -> list[_Trial]:
+        """Keep the best of any candidates that differ only in their strategy's parameters."""
+        alike: dict[tuple[type, type], list[_Trial]] = {}
+        for trial in trials:
+            alike.setdefault((type(trial.candidate.strategy), trial.candidate.kind), []).append(
+                trial
+            )
+        return [
+            min(group, key=lambda trial: self._loss([trial]))
+            if group[1:] and self._has_evidence
+            else group[0]
+            for group in alike.values()
+        ]
 
     def _evidence(self, trials: list[_Trial]) -> tuple[np.ndarray, np.ndarray]:
         """Return the scores that all the trials have, and their labels. Stand-ins are a last resort."""
@@ -267,10 +281,10 @@ class ClassChooser:
         if len(self.training.samples) == 1 or (len(growers) == 1 and growers[0].is_calibrated):
             return Choice(growers, tuple(weights.tolist()))
         scores, labels = self._evidence(trials)
-        size_effect = _SHARPENING * float(weights @ [trial.size_effect for trial in trials])
+        size_effect = _SIZE_EFFECT_LEFT * float(weights @ [trial.size_effect for trial in trials])
         temperature = calibration.fit_temperature(np.tensordot(weights, scores, 1), labels)
-        # They are far better where the held-out image was a large share of its class.
-        sharpening = _SHARPENING * max(1 - 2 / self.training.mean_size**2, 0.5)
+        # The final grammars are far better where the held-out image was a large share of its class.
+        sharpening = max(1 - 2 / self.training.mean_size**2, 0.5)
         temperature *= sharpening if self._has_evidence else _STAND_IN_DOUBT
         return Choice(growers, tuple(weights.tolist()), temperature, size_effect)
 

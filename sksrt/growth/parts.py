@@ -34,7 +34,6 @@ _PIECE = 64  # images that are distorted and described at a time
 _REHEARSAL_EFFORT, _MOST_REHEARSAL_EXAMPLES = 0.3, 300
 _MILD, _STRONG = 0.35, 0.8
 _STRONGEST = 4
-_EFFORT_FOR_TURNS = 1.4
 # With many classes the shared covariance is well known, and each class needs less of its own.
 _FEW_CLASSES, _THRIFT, _LEAST_EFFORT = 12, 0.85, 0.25
 _LARGEST_BOX = 32  # the side, in pixels, that a figure's box is resampled to
@@ -190,7 +189,7 @@ def _grower(
 ) -> "PartsGrower":
     overall, style = alphabet.overall(survey.probe, grid), alphabet.part_style
     thrift = np.clip((_FEW_CLASSES / len(training.samples)) ** _THRIFT, _LEAST_EFFORT, 1)
-    effort = style.effort * thrift * (_EFFORT_FOR_TURNS if init.rotation else 1)
+    effort = style.effort * thrift
     n_cells = (len(grid[0]) - 1) * (len(grid[1]) - 1)
     budget = size.budget(training.mean_size, n_cells)
     n_examples, n_states = effort * budget.n_examples, effort * budget.n_states

@@ -22,7 +22,7 @@ from .grower import Grower
 _GROWN_FOLDS, _CLOSED_FOLDS = 3, 5
 _GLIMPSED_CLASSES, _GROWN_CLASSES = 10, 20
 _STAND_IN_DISTORTION = 1.0
-_FEWEST_EXAMPLES, _MOST_EXAMPLES, _COPIES_AN_IMAGE = 700, 2000, 3
+_FEWEST_EXAMPLES, _MOST_EXAMPLES, _COPIES_AN_IMAGE = 700, 1500, 3
 _MOST_COPIES = 100  # of one image
 _PIECE = 64  # images that are distorted and described at a time
 

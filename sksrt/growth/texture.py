@@ -27,7 +27,8 @@ from .distortion import Warp
 from .grower import Grower
 from .rehearsal import ClosedFormRehearsal, GrownRehearsal, Rehearsal
 
-_SIDES = 28, 96  # the least and most at which learned terminals see the images
+# Learned terminals see the images at a side within these, and a small image at twice its own.
+_LEAST_SIDE, _AMPLE_SIDE, _MOST_SIDE = 28, 56, 96
 _CELLS = 4  # along a side, for terminals that describe a whole cell
 _DEFAULT_STATES = 6
 _MOST_CELLS = 2000  # that states are found in
@@ -56,7 +57,8 @@ class Texture(Strategy):
         shape, frame = training.survey.shape, None
         cell_size = kind.cell_size(shape)
         if kind.shares_covariance:
-            frame = Frame(scaled_shape(shape, *_SIDES))
+            least = np.clip(2 * np.sqrt(np.prod(shape)), _LEAST_SIDE, _AMPLE_SIDE)
+            frame = Frame(scaled_shape(shape, least, _MOST_SIDE))
             cell_size = np.sqrt(np.prod(frame.shape)) / _CELLS
         survey = training.survey_through(frame)
         grid = even_grid(survey.shape, cell_size)

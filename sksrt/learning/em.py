@@ -72,8 +72,10 @@ class EM:
         grammar, own = start.grammar, own_shape(start.grammar, start.grammar, shape)
         grid, n_statistics = grammar.structure.lines(own), grammar.emissions.shape[1]
         n_observations = grammar.alphabet.n_observations(own, grid, n_statistics)
+        offset = 0.0
         for step in self._steps(start, sample, lambda counts: counts):
-            offset = finite_log_partition(step.grammar, shape) if self.normalized else 0
+            if self.normalized and not (bounds and grammar.structure.has_one_geometry):
+                offset = finite_log_partition(step.grammar, shape)
             likelihood = float(step.counts.log_likelihood / total - offset)
             bounds.append(likelihood + float(_log_prior(step.grammar, start.prior) - peak) / total)
             has_stepped = len(bounds) > 1

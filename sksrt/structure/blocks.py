@@ -119,7 +119,7 @@ class Structure:
         limits = self.extents[["min_start", "max_start", "min_stop", "max_stop"]]
         return self.grid is None and set(limits.tolist()) == {FREE_EXTENT[:4]}
 
-    @property
+    @cached_property
     def has_one_geometry(self) -> bool:
         """Whether the blocks form one tree, so that no probability affects ``Z(shape)``."""
         n_splits = np.bincount(self.splits["parent"], minlength=len(self.blocks))
