@@ -25,7 +25,7 @@ from .grammar import Grammar
 from .grammar.familiarity import Plausibility
 from .grammar.intake import Intake
 from .growth.base import Budget
-from .growth.choice import ClassChooser
+from .growth.choosing.classes import ClassChooser
 from .learning.calibration import scarcity
 from .learning.classes import Labelled, with_regions_lent
 from .learning.em import EM

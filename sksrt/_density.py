@@ -22,7 +22,7 @@ from .grammar import Grammar
 from .grammar.inference import coherences, impute_all, log_likelihoods, parse_all
 from .growth import Mosaic, Parts
 from .growth.base import Budget
-from .growth.choice import choose_for_density
+from .growth.choosing.density import choose_for_density
 from .learning.continuity import Continuity
 from .learning.em import EM, never
 from .learning.sample import Rows, Sample

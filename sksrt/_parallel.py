@@ -96,6 +96,13 @@ def parallel_map(
     return iter(tqdm(results, progress, len(tasks)) if progress else results)
 
 
+def in_threads(works: Sequence[Callable[[], Result]], n_jobs: int | None) -> list[Result]:
+    """Do pieces of work that share and fill large caches, whatever joblib's backend is."""
+    if _is_serial(works, n_jobs):
+        return [_heeding_ctrl_c(work, ()) for work in works]
+    return Parallel(count_workers(n_jobs), require="sharedmem")(delayed(work)() for work in works)
+
+
 def _heeding_ctrl_c(function: Callable[..., Result], task: tuple[Any, ...]) -> Result:
     with plain_interrupts():
         return function(*task)

@@ -1,7 +1,6 @@
 """Images as the recursion reads them: integral images of their cells, one image in each lane."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -29,11 +28,12 @@ def _integrate(statistics: np.ndarray, integrals: np.ndarray) -> None:
                 store(out, at, load(out, at) + load(out, at - (width + 1) * size))
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Cells:
     """Statistics summed over the cells of a grid, as (image, row, column, statistic)."""
 
     statistics: np.ndarray
+    _integrals: np.ndarray | None = None  # a cached property would lock out other threads
 
     def __len__(self) -> int:
         return len(self.statistics)
@@ -41,14 +41,16 @@ class Cells:
     def __getitem__(self, images: Any) -> "Cells":
         return Cells(self.statistics[images])
 
-    @cached_property
+    @property
     def integrals(self) -> np.ndarray:
         """One array of lanes for each batch, made once for all grammars. Spare lanes are blank."""
-        n_images, height, width, size = self.statistics.shape
-        n_batches, n_rows = -(-n_images // LANES), (height + 1) * (width + 1) * size
-        integrals = empty_lanes(n_batches * n_rows).reshape(n_batches, n_rows, LANES)
-        _integrate(np.require(self.statistics, float, ["C", "W"]), integrals)
-        return integrals
+        if self._integrals is None:
+            n_images, height, width, size = self.statistics.shape
+            n_batches, n_rows = -(-n_images // LANES), (height + 1) * (width + 1) * size
+            integrals = empty_lanes(n_batches * n_rows).reshape(n_batches, n_rows, LANES)
+            _integrate(np.require(self.statistics, float, ["C", "W"]), integrals)
+            self._integrals = integrals
+        return self._integrals
 
     def batches(self) -> list["Cells"]:
         """Cut the images into pieces that each fill the lanes once."""

@@ -156,7 +156,7 @@ def tile_size(split: Any) -> int:
     return min(max(PAIRS_IN_CACHE // split.n_pairs // 4 * 4, 8), TILE)
 
 
-@step
+@helper
 def multiply_children(
     maximize: bool | None,
     plan: Plan,
@@ -226,7 +226,7 @@ def _rescale(peak: Lanes, top: Lanes) -> tuple[Lanes, Lanes]:
     return if_above(peak, 0.0, top + shift, -np.inf), power_of_two(0.0 - shift)
 
 
-@step
+@helper
 def _join(maximize: bool | None, plan: Plan, weights: Weights, work: Workspace, task: Any) -> None:
     chart, block, split = work.chart, plan.blocks[task.block], plan.splits[task.split]
     n_states, axis, tile = block.n_states, split.axis, tile_size(split)
@@ -306,7 +306,7 @@ def corners_of(plan: Plan, block: Any, row: int, column: int) -> tuple[int, int,
     return top + columns.start, top + columns.stop, bottom + columns.start, bottom + columns.stop
 
 
-@step
+@helper
 def sum_boxes(
     plan: Plan, work: Workspace, integral: np.ndarray, task: Any, start: int, count: int, size: int
 ) -> None:
@@ -320,7 +320,7 @@ def sum_boxes(
             store(work.boxes, slot * size + k, right - left)
 
 
-@step
+@helper
 def _emit(plan: Plan, weights: Weights, work: Workspace, integral: np.ndarray, task: Any) -> None:
     chart, block, size = work.chart, plan.blocks[task.block], weights.n_statistics
     n_states, emission = block.n_states, plan.emission_of[block.first_state]

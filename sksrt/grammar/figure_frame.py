@@ -5,7 +5,6 @@ the same for every class, and the likelihood sums over those.
 """
 
 from dataclasses import dataclass
-from itertools import product
 
 import numpy as np
 from scipy import ndimage
@@ -22,7 +21,7 @@ _ASPECT = 0.5  # how far a box follows its figure's proportions: a thin stroke s
 _BLOB_LEVEL, _RIVAL_BLOB = 0.45, 0.6  # the ink that joins a blob; the share of the heaviest's mass
 _SIZE_TRUST = 0.3  # how much a blob's own size counts against the typical one
 _TRIM_STEPS, _TRIM_REACH = 3, 3.2  # in typical sizes
-_SHIFTS = 0.09 * np.array(sorted(product((0, -1, 1), repeat=2), key=np.count_nonzero))  # in sides
+_SHIFTS = 0.12 * np.array([(0, 0), (0, -1), (0, 1), (-1, 0), (1, 0)])  # in sides of the box
 
 
 @saved_as("figure frame")
@@ -80,15 +79,16 @@ class FigureFrame(Frame):
         ink = self._ink(images)
         if self.among_clutter:
             is_figure = _is_main_blob(ink)
-            is_scrap = (
-                ndimage.binary_dilation((ink > 0) & ~is_figure, _WITHIN_AN_IMAGE) & ~is_figure
-            )
+            is_scrap = _widened((ink > 0) & ~is_figure) & ~is_figure
             ground = known_median(border_of(images))[:, None, None]
             images, ink = np.where(is_scrap[..., None], ground, images), ink * is_figure
         centres, deviations = moments_of(ink)
         for _ in range(_TRIM_STEPS * self.among_clutter):  # a scrap that touches it lies far out
-            places = np.indices(ink.shape[1:]) + 0.5 - centres[..., None, None]
-            distances = np.hypot(places[:, 0], places[:, 1]) / self.typical_size
+            down, across = (
+                (np.arange(n) + 0.5 - centres[:, [k]]) / self.typical_size
+                for k, n in enumerate(ink.shape[1:])
+            )
+            distances = np.sqrt(down[:, :, None] ** 2 + across[:, None] ** 2)
             centres, deviations = moments_of(ink * np.clip(_TRIM_REACH - distances, 0, 1))
         sizes = np.sqrt(np.mean(deviations**2, 1, keepdims=True))
         shapes = (deviations / sizes) ** (
@@ -107,4 +107,11 @@ def _is_main_blob(ink: np.ndarray) -> np.ndarray:
     masses[0] = 0
     by_pixel = masses[blobs]
     is_core = by_pixel >= _RIVAL_BLOB * by_pixel.max((1, 2), keepdims=True)
-    return ndimage.binary_dilation(is_core, _WITHIN_AN_IMAGE)
+    return _widened(is_core)
+
+
+def _widened(marks: np.ndarray) -> np.ndarray:
+    """Mark the eight neighbours too, many times faster than scipy's binary_dilation."""
+    wide = np.pad(marks, ((0, 0), (1, 1), (1, 1)))
+    wide = wide[:, :-2] | wide[:, 1:-1] | wide[:, 2:]
+    return wide[..., :-2] | wide[..., 1:-1] | wide[..., 2:]

@@ -46,8 +46,6 @@ class _Originals(NamedTuple):
 class Rehearsal(ABC):
     """One candidate, tried on ``training.held_out``."""
 
-    is_costly = False  # whether a glimpse saves much
-
     def __init__(self, training: TrainingSet) -> None:
         self.training, self.held = training, training.held_out
 
@@ -89,8 +87,6 @@ class Rehearsal(ABC):
 
 class GrownRehearsal(Rehearsal):
     """Grows quick grammars for each fold."""
-
-    is_costly = True
 
     def __init__(self, grower: Grower, training: TrainingSet) -> None:
         super().__init__(training)

@@ -80,11 +80,8 @@ class ByPlace:
         self.mean, residuals = class_means.mean(0), features - class_means[labels]
         self.mixing = _inverse_root(_covariance(residuals), _FEATURE_RIDGE)
         self.rows = _rows(_mix(features - self.mean, self.mixing))
-
-    @cached_property
-    def _gram(self) -> np.ndarray:
         # There are fewer examples than features, so everything is worked out from their products.
-        return self.rows @ self.rows.T
+        self._gram = self.rows @ self.rows.T
 
     def _residual_gram(self, used: np.ndarray) -> tuple[np.ndarray, float]:
         """Return the products of the residuals from the classes' means, and the constant."""

@@ -1,28 +1,27 @@
-"""The choice of strategies, terminals and weights, by the evidence of held-out training images."""
+"""A classifier's strategies, terminals and weights, chosen by held-out training images."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
+from tqdm.auto import tqdm
 
-from .._images import as_float
-from .._parallel import parallel_map
-from ..emissions import KINDS
-from ..grammar import Grammar
-from ..grammar.inference import log_likelihoods
-from ..learning import calibration
-from ..learning.training_set import TrainingSet
-from .base import Candidate, Size, Strategy, density_terminals
-from .blend import Blend
-from .dense import Dense
-from .given import GivenGrower
-from .grower import Grower
-from .mosaic import Mosaic
-from .parts import Parts
-from .rehearsal import Rehearsal
-from .stencil import Stencil, may_be_stencils
-from .texture import Texture
+from ..._parallel import in_threads
+from ...emissions import KINDS
+from ...grammar import Grammar
+from ...learning import calibration
+from ...learning.training_set import TrainingSet
+from ..base import Candidate, Size, Strategy
+from ..blend import Blend
+from ..dense import Dense
+from ..given import GivenGrower
+from ..grower import Grower
+from ..parts import Parts
+from ..stencil import Stencil, may_be_stencils
+from ..texture import Texture
+from .trial import Trial
 
 _STRATEGIES = Parts(), Texture()  # those whose candidates "prototypes" weighs
 # The log loss, in nats, that a plane which uses brightness must save, since it costs the model its
@@ -33,8 +32,6 @@ _PRICE_OF_A_POSE, _POSE_SHARE = 2.0, 0.9  # it must save these nats, and a tenth
 _HOPELESS_FACTOR, _HOPELESS_MARGIN = 1.5, 3  # of the best errors so far, in a glimpse
 _SIZE_EFFECT_LEFT = 0.9  # the final grammars have more images than the rehearsed ones
 _STAND_IN_DOUBT = 1.5  # a distorted copy is easier than a new image
-_UNEQUAL = 1.5  # the ratio of classes' sizes from which its effect is measured
-_MOST_HELD_OUT = 100  # of a density's images
 
 
 @dataclass(frozen=True)
@@ -63,66 +60,35 @@ class Choice:
 
 
 @dataclass
-class _Trial:
-    """One candidate's rehearsal, done as far as it is asked for."""
-
-    candidate: Candidate
-    training: TrainingSet
-    size: Size
-    n_jobs: int | None
-
-    @cached_property
-    def rehearsal(self) -> Rehearsal:
-        return self.candidate.strategy.rehearse(self.training, self.candidate.kind, self.size)
-
-    @cached_property
-    def _raw_scores(self) -> np.ndarray:
-        return self.rehearsal.scores(self.n_jobs)
-
-    @cached_property
-    def _scarcities(self) -> np.ndarray:
-        return calibration.scarcity(np.bincount(self.training.held_out.labels) - 1)[
-            : self._raw_scores.shape[1]
-        ]
-
-    @cached_property
-    def size_effect(self) -> float:
-        labels = self.training.held_out.labels[: len(self._raw_scores)]
-        if (sizes := np.bincount(labels)).max() < _UNEQUAL * sizes.min() or not np.ptp(
-            self._scarcities
-        ):
-            return 0.0
-        return calibration.fit_size_effect(self._raw_scores, labels, self._scarcities)
-
-    @cached_property
-    def scores(self) -> np.ndarray:
-        """The held-out scores, with no advantage to the classes that have more images."""
-        return self._raw_scores + self.size_effect * self._scarcities
-
-
-@dataclass
 class ClassChooser:
-    """Makes a classifier's choice. ``verbose`` shows a bar over the candidates."""
+    """Makes a classifier's choice. ``verbose`` counts the rehearsals as they end."""
 
     training: TrainingSet
     size: Size
     n_jobs: int | None = None
     verbose: bool = False
-    _trials: dict[tuple[Strategy, type], _Trial] = field(default_factory=dict)
+    _report: Callable[[], Any] = bool
+    _trials: dict[tuple[Strategy, type], Trial] = field(default_factory=dict)
     _poses: dict[Strategy, Strategy] = field(default_factory=dict)
 
     def choose(self, init: Any, emission: Any) -> Choice:
         """Resolve whatever ``init`` and ``emission`` leave open."""
         if isinstance(init, Grammar):
             return Choice((GivenGrower(init),))
+        if not self.verbose:
+            return self._choose(init, emission)
+        with tqdm(desc="Choosing", unit=" rehearsals") as bar:
+            self._report = bar.update
+            return self._choose(init, emission)
+
+    def _choose(self, init: Any, emission: Any) -> Choice:
         if isinstance(init, Blend):
             return self._given_blend(init, emission)
         if init != "prototypes":
             return self._finish([self._best(Dense() if init == "random" else init, emission)], [1])
         trials = [trial for each in _STRATEGIES for trial in self._trials_of(each, emission)]
-        trials = self._one_of_a_kind(trials) or [self._best(Parts(), emission)]
-        if self._has_evidence:
-            trials = self._hopeful(trials)
+        trials = trials or [self._best(Parts(), emission)]
+        trials = self._one_of_a_kind(self._hopeful(trials) if self._has_evidence else trials)
         if self._takes_stencils(emission, trials):
             return self._finish([self._best(Stencil(), emission)], [1])
         return self._finish(*_by_importance(trials, self._weights(trials)))
@@ -136,8 +102,8 @@ class ClassChooser:
     def _has_evidence(self) -> bool:
         return len(self.training.samples) > 1 and bool(self._is_real.any())
 
-    def _trial(self, candidate: Candidate) -> _Trial:
-        trial = _Trial(candidate, self.training, self.size, self.n_jobs)
+    def _trial(self, candidate: Candidate) -> Trial:
+        trial = Trial(candidate, self.training, self.size, self.n_jobs, self._report)
         return self._trials.setdefault((candidate.strategy, candidate.kind), trial)
 
     def _posed(self, strategy: Strategy) -> Strategy:
@@ -146,21 +112,26 @@ class ClassChooser:
             return self._poses[strategy]
         best, *others = strategy.poses(self.training)
 
-        def loss(pose: Strategy) -> float:
-            return self._loss([self._trial(pose.candidates(self.training.survey)[0])])
+        def usual(pose: Strategy) -> Trial:
+            return self._trial(pose.candidates(self.training.survey)[0])
 
+        def loss(pose: Strategy) -> float:
+            return self._loss([usual(pose)])
+
+        if others and self._has_evidence:
+            self._rehearse_cheap([usual(pose) for pose in (best, *others)])
         for pose in others if len(self.training.samples) > 1 else ():
             # From one image a class nothing shows that a figure's place is to be trusted.
             if not self._has_evidence or loss(pose) + _PRICE_OF_A_POSE < _POSE_SHARE * loss(best):
                 best = pose
         return self._poses.setdefault(strategy, best)
 
-    def _trials_of(self, strategy: Strategy, emission: str) -> list[_Trial]:
+    def _trials_of(self, strategy: Strategy, emission: str) -> list[Trial]:
         candidates = self._posed(strategy).candidates(self.training.survey)
         trials = (self._trial(each) for each in candidates if emission in ("auto", each.kind.name))
         return list({id(trial): trial for trial in trials}.values())
 
-    def _best(self, strategy: Strategy, emission: str) -> _Trial:
+    def _best(self, strategy: Strategy, emission: str) -> Trial:
         """Return the one candidate of a strategy that does best alone."""
         trials = self._trials_of(strategy, emission)
         trials = trials or [
@@ -171,13 +142,11 @@ class ClassChooser:
         trials = self._hopeful(trials)
         return min(trials, key=lambda trial: self._loss([trial]) + self._price(trial))
 
-    def _one_of_a_kind(self, trials: list[_Trial]) -> list[_Trial]:
+    def _one_of_a_kind(self, trials: list[Trial]) -> list[Trial]:
         """Keep the best of any candidates that differ only in their strategy's parameters."""
-        alike: dict[tuple[type, type], list[_Trial]] = {}
+        alike: dict[tuple[type, type], list[Trial]] = {}
         for trial in trials:
-            alike.setdefault((type(trial.candidate.strategy), trial.candidate.kind), []).append(
-                trial
-            )
+            alike.setdefault(trial.family, []).append(trial)
         return [
             min(group, key=lambda trial: self._loss([trial]))
             if group[1:] and self._has_evidence
@@ -185,44 +154,49 @@ class ClassChooser:
             for group in alike.values()
         ]
 
-    def _evidence(self, trials: list[_Trial]) -> tuple[np.ndarray, np.ndarray]:
-        """Return the scores that all the trials have, and their labels. Stand-ins are a last resort."""
+    def _evidence(self, trials: list[Trial]) -> tuple[np.ndarray, np.ndarray]:
+        """Return the scores that all the trials have, and their labels: of real images if any."""
         n_rows, n_classes = min(trial.scores.shape for trial in trials)
         is_real = self._is_real[:n_rows]
         rows = np.flatnonzero(is_real | ~is_real.any())
         scores = np.array([trial.scores[rows, :n_classes] for trial in trials])
         return scores, self.training.held_out.labels[rows]
 
-    def _price(self, trial: _Trial) -> float:
+    def _price(self, trial: Trial) -> float:
         if not trial.candidate.kind.uses_brightness:
             return -_BENEFIT_OF_DOUBT / self._is_real.sum()
         is_plain = not np.isnan(self.training.survey.background)
         return _PRICE_OF_BRIGHTNESS_ON_PLAIN_GROUND if is_plain else _PRICE_OF_BRIGHTNESS
 
-    def _loss(self, trials: list[_Trial]) -> float:
+    def _loss(self, trials: list[Trial]) -> float:
         return calibration.fit_weights(*self._evidence(trials), np.zeros(len(trials))).loss
 
-    def _hopeful(self, trials: list[_Trial]) -> list[_Trial]:
-        """Rehearse the candidates in turn, and drop any that a glimpse shows to be far behind."""
-        kept: list[_Trial] = []
+    def _rehearse_cheap(self, trials: list[Trial]) -> list[Trial]:
+        """Rehearse side by side the candidates that have a closed form, and return those."""
+        cheap = [trial for trial in trials if trial.candidate.kind.shares_covariance]
+        by_terminals: dict[tuple[Any, ...], list[Trial]] = {}  # those alike share much work
+        for trial in cheap:
+            by_terminals.setdefault(
+                (*trial.family, trial.candidate.strategy.finds_figures), []
+            ).append(trial)
 
-        def consider(trial: _Trial) -> None:
-            if kept and trial.rehearsal.is_costly:
-                own, best = self._glimpsed_errors(trial, kept)
-                if own > _HOPELESS_FACTOR * best + _HOPELESS_MARGIN:
-                    return
-            trial.scores  # noqa: B018 - worked out here, under the progress bar
-            kept.append(trial)
+        def rehearse(alike: list[Trial]) -> None:
+            for trial in alike:
+                trial.rehearse(self.n_jobs if len(by_terminals) == 1 else 1)
 
-        cheap_first = sorted(trials, key=lambda trial: trial.rehearsal.is_costly)
-        list(
-            parallel_map(
-                consider, [(t,) for t in cheap_first], 1, "Choosing" if self.verbose else None
-            )
-        )
+        in_threads([partial(rehearse, alike) for alike in by_terminals.values()], self.n_jobs)
+        return cheap
+
+    def _hopeful(self, trials: list[Trial]) -> list[Trial]:
+        """Rehearse the candidates, and drop a costly one if a glimpse shows it far behind."""
+        kept = self._rehearse_cheap(trials)
+        for trial in (trial for trial in trials if not trial.candidate.kind.shares_covariance):
+            own, best = self._glimpsed_errors(trial, kept) if kept else (0, 0)
+            if own <= _HOPELESS_FACTOR * best + _HOPELESS_MARGIN:
+                kept.append(trial)
         return kept
 
-    def _glimpsed_errors(self, trial: _Trial, rivals: list[_Trial]) -> tuple[int, int]:
+    def _glimpsed_errors(self, trial: Trial, rivals: list[Trial]) -> tuple[int, int]:
         """Return a candidate's errors in a glimpse, and the fewest of its rivals' there."""
         rows, scores = trial.rehearsal.glimpse(self.n_jobs)
         labels, n_classes = self.training.held_out.labels[rows], scores.shape[1]
@@ -230,7 +204,7 @@ class ClassChooser:
         own, *others = (int(np.sum(table.argmax(1) != labels)) for table in tables)
         return own, min(others)
 
-    def _takes_stencils(self, emission: str, rivals: list[_Trial]) -> bool:
+    def _takes_stencils(self, emission: str, rivals: list[Trial]) -> bool:
         """Tell whether stencils do as well. Where they fit they are exact, and stand alone."""
         if (emission != "auto" and not KINDS[emission].is_density) or not may_be_stencils(
             self.training
@@ -241,7 +215,7 @@ class ClassChooser:
         own, best = self._glimpsed_errors(self._best(Stencil(), emission), rivals)
         return own <= best
 
-    def _weights(self, trials: list[_Trial]) -> np.ndarray:
+    def _weights(self, trials: list[Trial]) -> np.ndarray:
         beliefs = np.array([trial.candidate.belief for trial in trials])
         if len(trials) == 1 or len(self.training.samples) == 1:
             return np.eye(len(trials))[0]
@@ -271,13 +245,16 @@ class ClassChooser:
             trials, self._weights(trials) if blend.weights is None else blend.weights
         )
 
-    def _finish(self, trials: list[_Trial], weights: Any) -> Choice:
+    def _finish(self, trials: list[Trial], weights: Any) -> Choice:
         """Make the planes that have any weight ready to grow, and calibrate their sum."""
         kept = np.flatnonzero(weights)
         trials, weights = [trials[k] for k in kept], np.array(weights, float)[kept]
         # Rounded, so that the weights as they are shown give the same model again.
         weights = np.array([float(f"{weight / weights[0]:.3g}") for weight in weights])
-        growers = tuple(trial.rehearsal.grower(self.n_jobs) for trial in trials)
+        n_jobs = self.n_jobs if len(trials) == 1 else 1
+        growers = tuple(
+            in_threads([partial(t.rehearsal.grower, n_jobs) for t in trials], self.n_jobs)
+        )
         if len(self.training.samples) == 1 or (len(growers) == 1 and growers[0].is_calibrated):
             return Choice(growers, tuple(weights.tolist()))
         scores, labels = self._evidence(trials)
@@ -289,7 +266,7 @@ class ClassChooser:
         return Choice(growers, tuple(weights.tolist()), temperature, size_effect)
 
 
-def _by_importance(trials: list[_Trial], weights: np.ndarray) -> tuple[list[_Trial], np.ndarray]:
+def _by_importance(trials: list[Trial], weights: np.ndarray) -> tuple[list[Trial], np.ndarray]:
     """Put first the plane that parses best show: one that finds the figure, or has the most say."""
 
     def importance(k: int) -> tuple[bool, float]:
@@ -298,33 +275,3 @@ def _by_importance(trials: list[_Trial], weights: np.ndarray) -> tuple[list[_Tri
 
     order = sorted(range(len(trials)), key=importance, reverse=True)
     return [trials[k] for k in order], weights[order]
-
-
-def choose_for_density(
-    init: Any, emission: str, training: TrainingSet, size: Size, n_jobs: int | None
-) -> Grower:
-    """Resolve ``init`` and ``emission``. "prototypes" takes what makes held-out images likelier."""
-    if isinstance(init, Grammar):
-        return GivenGrower(init)
-    kind = KINDS.get(emission) or density_terminals(training.survey)
-    if init != "prototypes":
-        strategy = Dense() if init == "random" else init
-        if strategy.finds_figures:
-            raise ValueError(
-                "A grammar with a hidden box or angle is no density. Keep it in place."
-            )
-        return strategy.prepare(training, kind, size)
-    usual = Mosaic() if Mosaic.suits(training.survey, kind) else Parts()
-    parts, (sample,) = usual.prepare(training, kind, size), training.samples
-    if len(sample) < 3 or not may_be_stencils(training):
-        return parts
-    sample = sample.some(len(sample), training.rng("held out"))
-    n_held = min(len(sample) // 3, _MOST_HELD_OUT)
-
-    def likelihood(grower: Grower) -> float:
-        grown = grower.for_rehearsal().grow(sample[n_held:], training.rng("rehearsal"), n_jobs)
-        return log_likelihoods(
-            [grown.grammar], as_float(sample.images[:n_held]), True, n_jobs
-        ).sum()
-
-    return max(parts, Stencil().prepare(training, kind, size), key=likelihood)
