@@ -34,6 +34,8 @@ from .learning.sample import Sample
 from .learning.storage import packed, unpacked
 from .learning.training_set import TrainingSet, weight_unit
 
+MOST_CLASSES = 10_000
+
 
 class BaseClassifier(BaseSRT):
     """The fitting half of :class:`sksrt.SRTClassifier`, which documents the parameters."""
@@ -151,6 +153,10 @@ class BaseClassifier(BaseSRT):
         labels = read_labels(y, images)
         if not resume:
             self.classes_ = np.unique(labels if classes is None else classes)
+            if len(self.classes_) > MOST_CLASSES:
+                raise ValueError(
+                    f"There are {len(self.classes_):,} classes, and the limit is {MOST_CLASSES:,}."
+                )
         elif classes is not None and not np.array_equal(np.unique(classes), self.classes_):
             raise ValueError(f"classes={classes} differs from the earlier {self.classes_}.")
         if len(unknown := np.setdiff1d(labels, self.classes_)):

@@ -1,9 +1,10 @@
 """Reports of a fit's progress: to a bar, and to scikit-learn's callbacks where it has them."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
+from numba.core import event  # numba's documented event API
 from tqdm.auto import tqdm
 
 try:
@@ -19,6 +20,24 @@ except ImportError:  # before scikit-learn 1.9
 
 
 __all__ = ["CallbackSupportMixin", "fit_progress", "with_callbacks"]
+
+
+class _CompileCounter(event.Listener):
+    """Counts kernels as they are compiled. It shows nothing if they all come from the cache."""
+
+    bar: tqdm | None = None
+
+    def on_start(self, _: event.Event) -> None:
+        if self.bar is None:
+            self.bar = tqdm(desc="Compiling, only this once", unit=" kernels")
+
+    def on_end(self, _: event.Event) -> None:
+        if self.bar is not None:
+            self.bar.update()
+
+    def close(self) -> None:
+        if self.bar is not None:
+            self.bar.close()
 
 
 @contextmanager
@@ -44,9 +63,12 @@ def fit_progress(
         step.call_on_fit_task_begin(**about)
         return bool(step.call_on_fit_task_end(**about))
 
-    # Even a disabled bar would start a thread.
-    shown = tqdm(desc="Fitting", total=n_steps, unit=step_name) if estimator.verbose else None
-    with nullcontext() if shown is None else shown as bar:
+    with ExitStack() as reports:
+        bar = None  # even a disabled one would start a thread
+        if estimator.verbose:
+            bar = reports.enter_context(tqdm(desc="Fitting", total=n_steps, unit=step_name))
+            reports.callback((counter := _CompileCounter()).close)
+            reports.enter_context(event.install_listener("numba:compile", counter))
         yield finish_step
     if task is not None:
         task.call_on_fit_task_end(**about, reconstruction_attributes={})

@@ -42,6 +42,8 @@ class PartStyle(NamedTuple):
         instead of the overall emission.
     images_a_state : float
         How many distinct images it takes to support one more prototype of a region.
+    shading : float
+        How unevenly copies are lit.
     """
 
     tallest: float
@@ -51,6 +53,7 @@ class PartStyle(NamedTuple):
     largest_part: float = np.inf
     smooths_to_class: bool = False
     images_a_state: float = 0.0
+    shading: float = 0.0
 
 
 class Alphabet(ABC):

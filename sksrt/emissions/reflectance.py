@@ -19,6 +19,7 @@ class Reflectance(Learned):
 
     name = "reflectance"
     softening = 0.005
+    part_style = Learned.part_style._replace(shading=1.1)
 
     def levelled(self, bands: np.ndarray) -> np.ndarray:
         """Return the logarithms, each image with mean 0 and deviation 1."""

@@ -8,12 +8,20 @@ spread evenly over those that are observed, so that the map sums to the log odds
 from collections.abc import Sequence
 
 import numpy as np
+from scipy.ndimage import gaussian_filter
 
 from .._images import Images, group_by_size
 from .._parallel import parallel_map
-from .._resampling import carry_back, turn
+from .._resampling import carry_back, fill_holes, turn
+from ..emissions.base import Alphabet, per_pixel
+from ..structure import Grid
 from .inference import chunk_scores, chunks_for, log_partitions
 from .plane import Plane, Reading, read, take_in
+
+_REACH = 1.5  # in a plane's pixels: about how far a feature looks around it
+_SURROUNDINGS = 2.5  # in reaches: what a detail stands out from
+_LEAST_APPEAL = 0.3  # of an image's mean
+_MUCH_SHRUNK = 2
 
 
 def explain_all(
@@ -44,25 +52,20 @@ def _explain_chunk(
         )
     maps = [np.zeros(image.shape[:2]) for image in images]
     for index, (reading, by_view) in enumerate(zip(readings, found.by_view, strict=True)):
-        planes, slopes = (
-            [grammar.planes[index] for grammar in grammars],
-            0 * reading.cells.statistics,
-        )
-        for sign, classes in (1, chosen), (-1, rivals):
-            own = classes[reading.views.image]
-            views = reading.views.best(by_view[np.arange(len(own)), own])
-            slopes[views] += sign * _expected_slopes(planes, reading, views, classes)
-        views = np.flatnonzero(slopes.any((1, 2, 3)))
-        if not len(views):
-            continue
-        shares = planes[0].alphabet.pixel_shares(
-            reading.views.pixels[views], reading.grid, slopes[views]
-        )
-        shares = turn(shares[..., None], -reading.views.degrees[views])[..., 0]
+        planes = [grammar.planes[index] for grammar in grammars]
+        views, shares = _view_shares(planes, reading, by_view, chosen, rivals)
         for view, share in zip(views, planes[0].weight * shares, strict=True):
-            picture = maps[reading.views.image[view]]
-            picture += carry_back(share[None], reading.boxes.take([view]), picture.shape)[0]
+            row, box = reading.views.image[view], reading.boxes.take([view])
+            maps[row] += carry_back(share[None], box, maps[row].shape)[0]
     for alike, batch in group_by_size(images):
+        shrinkage = np.sqrt(batch[0, ..., 0].size / readings[0].views.pixels[0, ..., 0].size)
+        if (intake := grammars[0].intake) and shrinkage > _MUCH_SHRUNK:  # the plane saw no detail
+            coarse, pixels = (
+                np.array([maps[row] for row in alike]),
+                fill_holes(intake.cleaned(batch)),
+            )
+            for row, sharp in zip(alike, _towards_details(coarse, pixels, shrinkage), strict=True):
+                maps[row] = sharp
         is_known = ~np.isnan(batch).all(3)
         for row, known in zip(alike, is_known, strict=True):
             maps[row] *= known
@@ -71,14 +74,62 @@ def _explain_chunk(
     return maps
 
 
-def _expected_slopes(
+def _view_shares(
+    planes: Sequence[Plane],
+    reading: Reading,
+    by_view: np.ndarray,
+    chosen: np.ndarray,
+    rivals: np.ndarray,
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the views that either class lies on, and their pixels' shares, turned upright."""
+    alphabet, statistics = planes[0].alphabet, reading.cells.statistics
+    slopes, is_used, pictures = np.zeros_like(statistics), np.zeros(len(statistics), bool), []
+    for sign, classes in (1, chosen), (-1, rivals):
+        own = classes[reading.views.image]
+        views = reading.views.best(by_view[np.arange(len(own)), own])
+        own_slopes, emissions = np.split(_expected_cells(planes, reading, views, classes), 2, -1)
+        slopes[views] += sign * own_slopes
+        is_used[views] = True
+        pictures.append(_drawn(alphabet, emissions, reading.grid))
+    pixels = reading.views.pixels[is_used]
+    shares = alphabet.pixel_shares(pixels, reading.grid, slopes[is_used])
+    if not alphabet.is_density:
+        # A feature sees an edge, and cannot tell on which side of it the classes differ.
+        differences = np.subtract(*pictures)[reading.views.image[is_used]]
+        shares = _towards_details(shares, differences, _REACH)
+    return np.flatnonzero(is_used), turn(shares[..., None], -reading.views.degrees[is_used])[..., 0]
+
+
+def _expected_cells(
     planes: Sequence[Plane], reading: Reading, views: np.ndarray, classes: np.ndarray
 ) -> np.ndarray:
-    """Return the posterior mean of the slopes in each cell of some views, each under its class."""
-    expected = np.empty_like(reading.cells.statistics[views])
+    """Return each cell's posterior mean slopes and then emission, under its view's class."""
+    alphabet, (_, *shape, size) = planes[0].alphabet, reading.cells.statistics.shape
+    expected = np.empty((len(views), *shape, 2 * size))
     for k in np.unique(classes).tolist():
         plane, own = planes[k], classes == k
         # A statistic of probability zero is never seen with its state, so its slope is moot.
-        slopes = np.nan_to_num(plane.alphabet.slopes(plane.emissions), neginf=0)
-        expected[own] = reading.chart(plane).mean_cells(reading.cells[views[own]], slopes)
+        slopes = np.nan_to_num(alphabet.slopes(plane.emissions), neginf=0)
+        values = np.hstack([slopes, plane.emissions])
+        expected[own] = reading.chart(plane).mean_cells(reading.cells[views[own]], values)
     return np.nan_to_num(expected)
+
+
+def _drawn(alphabet: Alphabet, emissions: np.ndarray, grid: Grid) -> np.ndarray:
+    """Return the pictures that are expected, given an emission for each image's cells."""
+    _, n_rows, n_columns, size = emissions.shape
+    cell_of = per_pixel(np.arange(n_rows * n_columns).reshape(1, n_rows, n_columns), grid)[0]
+    return np.array([alphabet.draw(cells.reshape(-1, size), cell_of, grid) for cells in emissions])
+
+
+def _towards_details(shares: np.ndarray, pictures: np.ndarray, reach: float) -> np.ndarray:
+    """Move each share to the pixels within reach that stand out most in a picture."""
+
+    def blurred(maps: np.ndarray) -> np.ndarray:
+        return gaussian_filter(maps, (0, reach, reach), mode="constant", truncate=2.5)
+
+    around = _SURROUNDINGS * reach
+    squares = np.sum((pictures - gaussian_filter(pictures, (0, around, around, 0))) ** 2, 3)
+    usual = squares.mean((1, 2), keepdims=True)
+    appeal = squares / np.where(usual > 0, usual, 1) + _LEAST_APPEAL
+    return appeal * blurred(shares / blurred(appeal))

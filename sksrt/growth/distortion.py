@@ -10,6 +10,7 @@ from .._state import saved_as
 # Deviations at strength 1. Shifts and bends are shares of the image's size.
 _SHIFT, _STRETCH, _SLANT, _TURN, _BEND = 0.065, 0.08, 0.17, 0.13, 0.0125
 _N_WAVES = 4
+_FALL_OFF = 1 / np.hypot(*np.indices((_N_WAVES,) * 2)).clip(1) ** 2  # light varies slowly
 
 
 @saved_as("warp")
@@ -27,12 +28,15 @@ class Warp:
         Whether to move pixels whole, which keeps their noise as it is.
     turn : float
         The largest further turn, in degrees.
+    shading : float
+        The deviation of each of the slow waves in the logarithm of a copy's lighting.
     """
 
     strength: float
     background: float
     is_noisy: bool
     turn: float = 0.0
+    shading: float = 0.0
 
     @property
     def makes_copies(self) -> bool:
@@ -57,11 +61,15 @@ class Warp:
         terms[:, 1, -1, 0] += turn
         terms[:, 0, 0, -1] -= turn
         terms *= self.strength * np.array([height, width])[:, None, None]
-        terms[:, 0, -1, 0] += height  # the places themselves are such a sum too
-        terms[:, 1, 0, -1] += width
-        terms[:, :, 0, 0] += (height - 1) / 2, (width - 1) / 2
         positions = (bases[0].T @ terms).reshape(-1, _N_WAVES + 1) @ bases[1]
         positions = positions.reshape(n_images, 2, height, width)
+        positions += np.indices((height, width), float)
         if self.turn:
             positions = turned_places(positions, self.turn * (2 * rng.random(len(images)) - 1))
-        return read_at(images, positions, self.background, smooth=not self.is_noisy)
+        copies = read_at(images, positions, self.background, smooth=not self.is_noisy)
+        if not self.shading:
+            return copies
+        waves = rng.normal(0, self.shading, (n_images, _N_WAVES, _N_WAVES)) * _FALL_OFF
+        light = np.exp(bases[0][:-1].T @ waves @ bases[1][:-1])[..., None]
+        darkest = np.fmin.reduce(copies, (1, 2, 3), keepdims=True)
+        return darkest + (copies - darkest) * light

@@ -129,6 +129,7 @@ class Parts(Strategy):
             survey.background,
             survey.is_noisy,
             min(float(resolved.rotation), STEP) / 2.2,
+            kind.part_style.shading * bool(resolved.distortion),
         )
         finish = partial(_grower, resolved, training, survey, size, frame, grid, warp)
         if not kind.shares_covariance:

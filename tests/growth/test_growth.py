@@ -37,11 +37,14 @@ def test_distortion_moves_pixels_but_not_on_average():
 
 
 def test_noisy_print_gets_stencils_and_noisy_handwriting_does_not():
-    def terminals(X, y):
-        return type(SRTClassifier(2, random_state=0).fit(X, y).grammars_[0].alphabet).__name__
+    def terminals(X, y, n_states):
+        return type(
+            SRTClassifier(n_states, random_state=0).fit(X, y).grammars_[0].alphabet
+        ).__name__
 
     digits = load_digits()
     written = np.kron(digits.images[:100] > 7, np.ones((2, 2), bool))
     written ^= np.random.default_rng(0).random(written.shape) < 0.1
-    assert terminals(written, digits.target[:100]) == "Contrast"
-    assert terminals(*make_noisy_digits(10, 0.1, 0)) == "Categorical"
+    assert terminals(written, digits.target[:100], 2) == "Contrast"
+    assert terminals(*make_noisy_digits(10, 0.1, 0), "auto") == "Categorical"
+    assert terminals(*make_noisy_digits(10, 0.1, 0), 2) != "Categorical"  # two patches are no digit

@@ -121,8 +121,7 @@ class ByPlace:
         taken = 1 - np.sqrt(constant / (constant + sums / len(gram)))
         vectors = (vectors * np.sqrt(taken / sums)).astype(np.float32)
         vectors -= (_class_shares(self.labels) @ vectors)[self.labels]
-        patterns = (self.rows.T @ vectors).astype(np.float16)  # they are most of a small model
-        return Whitening(self.mean, self.mixing / constant**0.5, patterns)
+        return Whitening(self.mean, self.mixing / constant**0.5, self.rows.T @ vectors)
 
 
 @dataclass(frozen=True)

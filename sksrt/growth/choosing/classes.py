@@ -30,7 +30,7 @@ _PRICE_OF_BRIGHTNESS, _PRICE_OF_BRIGHTNESS_ON_PLAIN_GROUND = 0.5, 4.0
 _BENEFIT_OF_DOUBT = 4.0  # over the number of images: the loss that any other plane may add
 _PRICE_OF_A_POSE, _POSE_SHARE = 2.0, 0.9  # it must save these nats, and a tenth of the loss
 _HOPELESS_FACTOR, _HOPELESS_MARGIN = 1.5, 3  # of the best errors so far, in a glimpse
-_SIZE_EFFECT_LEFT = 0.9  # the final grammars have more images than the rehearsed ones
+_SIZE_EFFECT_LEFT = 0.65  # the final grammars have more images than the rehearsed ones
 _STAND_IN_DOUBT = 1.5  # a distorted copy is easier than a new image
 
 
