@@ -14,6 +14,7 @@ _BELIEF = 2.0  # how many images' worth the prior shares count for
 _RIDGE = 0.05  # keeps weights finite where the held-out images are all right
 _FAINT_EVIDENCE = 1.0  # nats
 _LEAST_WEIGHT = 1e-6
+_LEAST_SAY = 0.1  # of the scores' spread; a plane with less costs time and changes no answer
 
 
 class Weighing(NamedTuple):
@@ -102,9 +103,11 @@ def select_planes(
         rests = [[plane for plane in kept if plane != dropped] for dropped in kept]
         trials = [fit_weights(scores[rest], labels, beliefs[rest]) for rest in rests]
         costs = [trial.loss - best.loss - prices[k] for trial, k in zip(trials, kept, strict=True)]
-        if min(costs) > 0:
+        says = best.weights * [_spread(plane) for plane in scores[kept]]
+        if min(costs) > 0 and says.min() >= _LEAST_SAY * says.sum():
             break
-        kept, best = rests[np.argmin(costs)], trials[np.argmin(costs)]
+        dropped = np.argmin(costs if min(costs) <= 0 else says)
+        kept, best = rests[dropped], trials[dropped]
     weights = np.zeros(len(scores))
     weights[kept] = best.weights
     return weights
