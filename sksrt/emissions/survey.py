@@ -122,6 +122,11 @@ class Survey:
         """Whether noise is a large part of the images."""
         return bool(self.noise > _NOISY)
 
+    @property
+    def has_plain_ground(self) -> bool:
+        """Whether one value fills most of the border."""
+        return not np.isnan(self.background)
+
     @cached_property
     def background(self) -> float:
         """The one value that fills most of the border, or NaN."""

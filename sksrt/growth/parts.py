@@ -34,6 +34,7 @@ _PIECE = 64  # images that are distorted and described at a time
 _REHEARSAL_EFFORT, _MOST_REHEARSAL_EXAMPLES = 0.3, 300
 _MILD, _STRONG = 0.35, 0.8
 _STRONGEST = 4
+_SCRAPS = 1  # on a copy of a figure that lies among clutter
 # With many classes the shared covariance is well known, and each class needs less of its own.
 _FEW_CLASSES, _THRIFT, _LEAST_EFFORT = 12, 0.85, 0.25
 _LARGEST_BOX = 32  # the side, in pixels, that a figure's box is resampled to
@@ -105,9 +106,9 @@ class Parts(Strategy):
         return [
             candidate(KINDS["learned"], _STRONG, belief=1),
             candidate(KINDS["learned"], _MILD, belief=1),
-            candidate(KINDS["reflectance"], _MILD, belief=0.5),
+            candidate(KINDS["reflectance"], _MILD, belief=0.2 if survey.has_plain_ground else 0.5),
             candidate(KINDS["contrast"], "auto", belief=1),
-            candidate(KINDS["tones"], 0.0, belief=0),
+            candidate(KINDS["tones"], 0.0, belief=0 if survey.has_plain_ground else 0.3),
         ]
 
     def prepare(self, training: TrainingSet, kind: type[Alphabet], size: Size) -> Grower:
@@ -130,6 +131,7 @@ class Parts(Strategy):
             survey.is_noisy,
             min(float(resolved.rotation), STEP) / 2.2,
             kind.part_style.shading * bool(resolved.distortion),
+            _SCRAPS * bool(resolved.distortion and frame and frame.has_clutter),
         )
         finish = partial(_grower, resolved, training, survey, size, frame, grid, warp)
         if not kind.shares_covariance:

@@ -18,6 +18,7 @@ _TURNS, _TURN_STEP = (45, 90, 180), 15  # in degrees
 _MOST_IMAGES = 200
 _PLAIN_SHARE = 0.5  # of the images, for a figure to be looked for at all
 _NOMINEE_SHARE, _NOMINEE_MARGIN = 0.85, 3  # of the plainest pose's misses, and in images
+_TURNING_SHARE = 0.75  # of the upright misses; some turn helps any figures a little
 
 
 class Pose(NamedTuple):
@@ -44,7 +45,8 @@ def nominate(training: TrainingSet, boxings: list[bool], turn: float | None) -> 
         for most, misses in zip(ranges[1:], by_range, strict=True):
             if _is_better(misses, least):
                 turning, least = Pose(is_boxed, float(most), misses.sum()), misses
-        poses += [turning] if turning else []
+        if turning and turning.n_misses < _TURNING_SHARE * poses[-1].n_misses:
+            poses.append(turning)
     plainest, *others = poses
     fewest = min(pose.n_misses for pose in poses)
     bound = min(_NOMINEE_SHARE * plainest.n_misses, fewest / _NOMINEE_SHARE) + _NOMINEE_MARGIN

@@ -13,7 +13,7 @@ from ..emissions.features.shared import GROUND_BREADTH, SharedGaussian
 from ..grammar import Grammar
 from ..grammar.frames import Frame, Views
 from ..grammar.inference import log_likelihoods
-from ..learning.sample import Sample
+from ..learning.sample import Rows, Sample
 from ..learning.training_set import TrainingSet
 from ..structure import Grid
 from .distortion import Warp
@@ -22,7 +22,10 @@ from .grower import Grower
 _GROWN_FOLDS, _CLOSED_FOLDS = 3, 5
 _GLIMPSED_CLASSES, _GROWN_CLASSES = 10, 20
 _STAND_IN_DISTORTION = 1.0
-_FEWEST_EXAMPLES, _MOST_EXAMPLES, _COPIES_AN_IMAGE = 700, 1500, 3
+# The images and copies behind a shared covariance: in a rehearsal, and once it has been chosen.
+_REHEARSED_EXAMPLES, _FINAL_EXAMPLES = 600, 1200
+# More examples whiten more away. By this power of their number the rehearsed scale is restored.
+_SHRINKING = 0.55
 _MOST_COPIES = 100  # of one image
 _PIECE = 64  # images that are distorted and described at a time
 
@@ -41,6 +44,18 @@ class _Originals(NamedTuple):
     features: np.ndarray
     views: Views
     view_features: np.ndarray
+
+
+class _Examples(NamedTuple):
+    """The features of images and their copies, and the held-out image behind each."""
+
+    features: np.ndarray
+    sources: np.ndarray
+
+
+class _Prepared(NamedTuple):
+    originals: _Originals
+    examples: _Examples
 
 
 class Rehearsal(ABC):
@@ -156,20 +171,26 @@ class ClosedFormRehearsal(Rehearsal):
         super().__init__(training)
         self.alphabet, self.frame, self.grid, self.warp = alphabet, frame, grid, warp
         self.covariance_of, self.finish = covariance_of, finish
-        self._covariance: SharedCovariance | None = None
+        self._prepared: _Prepared | None = None
 
-    @cached_property
-    def _sources(self) -> np.ndarray:
-        """The held-out image behind each example: every one itself, and then its copies."""
-        n_images = len(self.held.labels)
-        wanted = np.clip((1 + _COPIES_AN_IMAGE) * n_images, _FEWEST_EXAMPLES, _MOST_EXAMPLES)
+    def _with_copies(
+        self, examples: _Examples, originals: np.ndarray, n_wanted: int, n_jobs: int | None
+    ) -> _Examples:
+        """Add at least one copy of each image, and enough to make about ``n_wanted`` examples."""
+        if not self.warp.makes_copies:
+            return examples
         # Every class gets about as many examples, or the largest would shape the covariance alone.
-        sizes = np.bincount(self.held.labels)[self.held.labels]
-        n_copies = np.clip(np.rint(wanted / self.held.n_classes / sizes) - 1, 1, _MOST_COPIES)
-        copied = np.repeat(np.arange(n_images), n_copies.astype(int) * self.warp.makes_copies)
-        return np.concatenate([np.arange(n_images), copied])
+        labels, sources = self.held.labels, examples.sources
+        n_each = np.rint(n_wanted / self.held.n_classes / np.bincount(labels)[labels])
+        n_copies = np.clip(n_each - np.bincount(sources), 1, _MOST_COPIES).astype(int)
+        copied = np.repeat(np.arange(len(labels)), n_copies)
+        rng = self.training.rng(f"{n_wanted} examples")
+        features = self._features(Rows(originals, copied), n_jobs, rng)
+        return _Examples(np.concatenate([examples.features, features]), np.append(sources, copied))
 
-    def _features(self, images: np.ndarray, n_jobs: int | None, rng: Any = None) -> np.ndarray:
+    def _features(
+        self, images: np.ndarray | Rows, n_jobs: int | None, rng: Any = None
+    ) -> np.ndarray:
         """Describe images, after distorting them if given ``rng``."""
         describe = partial(_describe, self.alphabet, self.grid, self.warp)
         tasks = [(images[rows], rng and rng.spawn(1)[0]) for rows in _pieces(len(images))]
@@ -183,29 +204,27 @@ class ClosedFormRehearsal(Rehearsal):
         tests = features if is_same else self._features(views.pixels, n_jobs)
         return _Originals(aligned, features, views, tests)
 
-    def _prepare(self, n_jobs: int | None) -> SharedCovariance:
-        if self._covariance is None:
-            held, key = (
-                self.held,
-                ("originals", self.alphabet),
-            )  # candidates may differ only in copies
-            originals, features, self._views, self._tests = self.training.once(
-                key, partial(self._originals, n_jobs)
-            )
-            if len(copied := originals[self._sources[len(originals) :]]):
-                copies = self._features(copied, n_jobs, self.training.rng("examples"))
-                features = np.concatenate([features, copies])
-            self._covariance = self.covariance_of(features, held.labels[self._sources])
-        return self._covariance
+    def _prepare(self, n_jobs: int | None) -> _Prepared:
+        if self._prepared is None:
+            # Candidates with the same terminals differ only in their copies.
+            originals = self.training.once(self.alphabet, partial(self._originals, n_jobs))
+            examples = _Examples(originals.features, np.arange(len(originals.features)))
+            examples = self._with_copies(examples, originals.aligned, _REHEARSED_EXAMPLES, n_jobs)
+            self._prepared = _Prepared(originals, examples)
+        return self._prepared
+
+    def _covariance(self, examples: _Examples) -> SharedCovariance:
+        return self.covariance_of(examples.features, self.held.labels[examples.sources])
 
     def scores(self, n_jobs: int | None) -> np.ndarray:
         """Return each held-out image's log likelihood under each class."""
-        covariance, views = self._prepare(n_jobs), self._views
+        originals, examples = self._prepare(n_jobs)
+        covariance, views = self._covariance(examples), originals.views
         breadth = GROUND_BREADTH * (views.n_each > 1)
 
         def score(fold: int, is_used: np.ndarray, is_scored: np.ndarray) -> np.ndarray:
-            tests = self._tests[is_scored[views.image]]
-            by_view = covariance.held_out_scores(is_used[self._sources], tests, breadth).astype(
+            tests = originals.view_features[is_scored[views.image]]
+            by_view = covariance.held_out_scores(is_used[examples.sources], tests, breadth).astype(
                 float
             )
             return np.logaddexp.reduce(by_view.reshape(views.n_each, -1, by_view.shape[1]))
@@ -213,8 +232,11 @@ class ClosedFormRehearsal(Rehearsal):
         return self._by_fold(_CLOSED_FOLDS, self.held.n_classes, score)
 
     def grower(self, n_jobs: int | None) -> Grower:
-        """Whiten the terminals by all the examples."""
-        return self.finish(self.alphabet.whitened(self._prepare(n_jobs).whitening()))
+        """Whiten the terminals by all the examples, and by more."""
+        originals, examples = self._prepare(n_jobs)
+        more = self._with_copies(examples, originals.aligned, _FINAL_EXAMPLES, n_jobs)
+        gain = (len(more.sources) / len(examples.sources)) ** _SHRINKING
+        return self.finish(self.alphabet.whitened(self._covariance(more).whitening(), gain))
 
 
 def _pieces(n_images: int) -> list[slice]:
@@ -225,7 +247,8 @@ def _describe(
     alphabet: SharedGaussian,
     grid: Grid,
     warp: Warp,
-    images: np.ndarray,
+    images: np.ndarray | Rows,
     rng: np.random.Generator | None,
 ) -> np.ndarray:
+    images = np.asarray(images)
     return alphabet.features(warp.distort(images, rng) if rng else images, grid)

@@ -31,7 +31,7 @@ from .grower import Grower
 
 _PRIOR_IMAGES = 100
 _LONGEST_SIDE = 64
-_SCREENED_CLASSES, _SCREENED_IMAGES, _HOPELESS = 2, 20, 0.4
+_SCREENED_CLASSES, _SCREENED_IMAGES, _HOPELESS = 3, 20, 0.4
 
 
 @saved_as("Stencil")
@@ -60,8 +60,8 @@ def may_be_stencils(training: TrainingSet) -> bool:
     samples = (
         sample.some(_SCREENED_IMAGES, rng) for sample in training.samples[:_SCREENED_CLASSES]
     )
-    figures = [align(sample, alphabet, rng) for sample in samples]
-    return sum(f.unexplained for f in figures) < _HOPELESS * sum(f.covariance for f in figures)
+    figures = (align(sample, alphabet, rng) for sample in samples)  # any one can fail to align
+    return any(figure.unexplained < _HOPELESS * figure.covariance for figure in figures)
 
 
 @saved_as("stencil grower")

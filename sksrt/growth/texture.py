@@ -30,6 +30,8 @@ from .rehearsal import ClosedFormRehearsal, GrownRehearsal, Rehearsal
 # Learned terminals see the images at a side within these, and a small image at twice its own.
 _LEAST_SIDE, _AMPLE_SIDE, _MOST_SIDE = 28, 56, 96
 _CELLS = 4  # along a side, for terminals that describe a whole cell
+_BELIEFS = {"learned": 0.7, "surface": 0.9, "tones": 0.2}
+_BELIEFS_ON_PLAIN_GROUND = {"learned": 0.1, "surface": 0.0, "tones": 0.0}
 _DEFAULT_STATES = 6
 _MOST_CELLS = 2000  # that states are found in
 _PRIOR_CELLS = 0.1
@@ -45,8 +47,10 @@ class Texture(Strategy):
 
     def candidates(self, survey: Survey) -> list[Candidate]:
         """Return terminals without and with the images' colour and brightness."""
-        names = ["learned", "surface", "tones"] if survey.has_room_for_shapes else ["tones"]
-        return [Candidate(self, KINDS[name], 0.3 * (name == "learned")) for name in names]
+        if not survey.has_room_for_shapes:
+            return [Candidate(self, KINDS["tones"])]
+        beliefs = _BELIEFS_ON_PLAIN_GROUND if survey.has_plain_ground else _BELIEFS
+        return [Candidate(self, KINDS[name], belief) for name, belief in beliefs.items()]
 
     def prepare(self, training: TrainingSet, kind: type[Alphabet], size: Size) -> Grower:
         """Fit the terminals."""

@@ -9,12 +9,12 @@ from functools import cached_property
 from typing import Protocol
 
 import numpy as np
-from scipy.linalg import cho_factor, cho_solve
+from scipy.linalg import cho_factor, cho_solve, lu
 
 from ..._state import saved_as
 from ...lanes.products import Factor
 
-_RANK, _SPARE_RANK, _POWER_STEPS = 200, 20, 3
+_RANK, _SPARE_RANK, _POWER_STEPS = 350, 20, 2
 # Ridges, as multiples of the mean variance: between a cell's features, and between all.
 _FEATURE_RIDGE, _IMAGE_RIDGE = 2.0, 0.6
 # With no place, few images give too few means, and the spread of their cells stands in.
@@ -117,7 +117,7 @@ class ByPlace:
     def whitening(self) -> Whitening:
         """Return the whitening that all the examples give."""
         gram, constant = self._residual_gram(np.arange(len(self.rows)))
-        sums, vectors = _leading_eigenvectors(gram.astype(float), min(_RANK, self.rows.shape[1]))
+        sums, vectors = _leading_eigenvectors(gram, min(_RANK, self.rows.shape[1]))
         taken = 1 - np.sqrt(constant / (constant + sums / len(gram)))
         vectors = (vectors * np.sqrt(taken / sums)).astype(np.float32)
         vectors -= (_class_shares(self.labels) @ vectors)[self.labels]
@@ -187,8 +187,9 @@ def _inverse_root(covariance: np.ndarray, ridge: float) -> np.ndarray:
 def _leading_eigenvectors(gram: np.ndarray, rank: int) -> tuple[np.ndarray, np.ndarray]:
     """Return the largest positive eigenvalues and their vectors, by subspace iteration."""
     basis = np.random.default_rng(0).normal(size=(len(gram), min(rank + _SPARE_RANK, len(gram))))
-    for _ in range(_POWER_STEPS):
-        basis = np.linalg.qr(gram @ basis)[0]
-    values, vectors = np.linalg.eigh(basis.T @ gram @ basis)
+    for _ in range(_POWER_STEPS - 1):  # this keeps the columns apart, for much less than QR costs
+        basis = lu(gram @ basis.astype(gram.dtype), permute_l=True, check_finite=False)[0]
+    basis = np.linalg.qr(gram @ basis)[0]
+    values, vectors = np.linalg.eigh(basis.T.astype(float) @ (gram @ basis))
     kept = np.flatnonzero(values > max(1e-6 * values[-1], _LEAST_VARIANCE))[-rank:]
     return values[kept], basis @ vectors[:, kept]

@@ -119,9 +119,11 @@ class SharedGaussian(Alphabet):
         usual = np.sum(values * trust, 0) / np.maximum(trust.sum(0), 1e-6)
         return usual + trust * (values - usual)
 
-    def whitened(self, whitening: Whitening) -> Self:
-        """Return these terminals with their shared covariance."""
-        return replace(self, whitening=whitening)
+    def whitened(self, whitening: Whitening, gain: float = 1.0) -> Self:
+        """Return these terminals with their shared covariance, and scores ``gain`` times as large."""
+        # The patterns are most of a model with few classes, and are known to far fewer digits.
+        patterns, mixing = whitening.patterns.astype(np.float16), whitening.mixing * gain**0.5
+        return replace(self, whitening=replace(whitening, patterns=patterns, mixing=mixing))
 
     def cell_statistics(self, images: np.ndarray, grid: Grid) -> np.ndarray:
         """Return the statistics of each cell."""

@@ -27,8 +27,8 @@ _STRATEGIES = Parts(), Texture()  # those whose candidates "prototypes" weighs
 # The log loss, in nats, that a plane which uses brightness must save, since it costs the model its
 # indifference to units and lighting. A figure on a plain ground should be known in any tone.
 _PRICE_OF_BRIGHTNESS, _PRICE_OF_BRIGHTNESS_ON_PLAIN_GROUND = 0.5, 4.0
-_BENEFIT_OF_DOUBT = 4.0  # over the number of images: the loss that any other plane may add
-_PRICE_OF_A_POSE, _POSE_SHARE = 2.0, 0.9  # it must save these nats, and a tenth of the loss
+_BENEFIT_OF_DOUBT = 50.0  # over the number of images: the loss that any other plane may add
+_PRICE_OF_A_POSE, _POSE_SHARE = 2.0, 0.85  # it must save these nats, and the rest of the loss
 _HOPELESS_FACTOR, _HOPELESS_MARGIN = 1.5, 3  # of the best errors so far, in a glimpse
 _SIZE_EFFECT_LEFT = 0.65  # the final grammars have more images than the rehearsed ones
 _STAND_IN_DOUBT = 1.5  # a distorted copy is easier than a new image
@@ -165,7 +165,7 @@ class ClassChooser:
     def _price(self, trial: Trial) -> float:
         if not trial.candidate.kind.uses_brightness:
             return -_BENEFIT_OF_DOUBT / self._is_real.sum()
-        is_plain = not np.isnan(self.training.survey.background)
+        is_plain = self.training.survey.has_plain_ground
         return _PRICE_OF_BRIGHTNESS_ON_PLAIN_GROUND if is_plain else _PRICE_OF_BRIGHTNESS
 
     def _loss(self, trials: list[Trial]) -> float:
