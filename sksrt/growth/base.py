@@ -61,13 +61,18 @@ class Strategy(BaseEstimator, ABC):
         """Whether the grammar sums over a figure's box or angle."""
         return False
 
+    @property
+    def pose_price(self) -> float:
+        """The share of a plainer pose's held-out loss that this one must save."""
+        return 0.0
+
     def poses(self, training: TrainingSet) -> list["Strategy"]:
         """Return this strategy for each way in which the figures might lie, the plainest first."""
         return [self]
 
-    def candidates(self, survey: Survey) -> list[Candidate]:
+    def candidates(self, training: TrainingSet) -> list[Candidate]:
         """Return the ways in which this strategy might tell the classes apart, the usual first."""
-        return [Candidate(self, pixel_terminals(survey), belief=1)]
+        return [Candidate(self, pixel_terminals(training.survey), belief=1)]
 
     def rehearse(self, training: TrainingSet, kind: type[Alphabet], size: Size) -> Rehearsal:
         """Return the means to score held-out images, and then to grow."""

@@ -33,6 +33,7 @@ _GROWTH_VALUES = 2**25  # bounds the memory of the images and statistics that gr
 _PIECE = 64  # images that are distorted and described at a time
 _REHEARSAL_EFFORT, _MOST_REHEARSAL_EXAMPLES = 0.3, 300
 _MILD, _STRONG = 0.35, 0.8
+_COVARIANCE_EXAMPLES = 600, 1200
 _STRONGEST = 4
 _SCRAPS = 1  # on a copy of a figure that lies among clutter
 # With many classes the shared covariance is well known, and each class needs less of its own.
@@ -84,6 +85,11 @@ class Parts(Strategy):
         """Whether the grammar sums over a figure's box or angle."""
         return self.position == "anywhere" or self.rotation not in ("auto", 0)
 
+    @property
+    def pose_price(self) -> float:
+        """The share of the loss to save. A turn taken by chance does more harm than a box."""
+        return 0.3 if self.rotation else 0.15
+
     def poses(self, training: TrainingSet) -> list["Strategy"]:
         """Return this strategy upright and in place, and then in any poses worth a rehearsal."""
         self._check_parameters()
@@ -94,8 +100,9 @@ class Parts(Strategy):
             for pose in nominate(training, boxings, turn)
         ]
 
-    def candidates(self, survey: Survey) -> list[Candidate]:
+    def candidates(self, training: TrainingSet) -> list[Candidate]:
         """Return each kind of terminal with the distortions that suit it."""
+        survey = training.survey
 
         def candidate(kind: type[Alphabet], distortion: float | str, belief: float) -> Candidate:
             given = self.distortion if self.distortion != "auto" else distortion
@@ -142,6 +149,7 @@ class Parts(Strategy):
             frame=frame or Frame(shape),
             grid=grid,
             warp=warp,
+            n_examples=_COVARIANCE_EXAMPLES,
             covariance_of=ByPlace,
             finish=finish,
         )

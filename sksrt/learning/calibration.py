@@ -10,7 +10,7 @@ import numpy as np
 from scipy.optimize import minimize, minimize_scalar
 from scipy.special import log_softmax
 
-_BELIEF = 5.0  # how many images' worth the prior shares count for
+_BELIEF = 10.0  # how many images' worth the prior shares count for
 _RIDGE = 0.05  # keeps weights finite where the held-out images are all right
 _FAINT_EVIDENCE = 1.0  # nats
 _LEAST_WEIGHT = 1e-6

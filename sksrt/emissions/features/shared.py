@@ -120,7 +120,7 @@ class SharedGaussian(Alphabet):
         return usual + trust * (values - usual)
 
     def whitened(self, whitening: Whitening, gain: float = 1.0) -> Self:
-        """Return these terminals with their shared covariance, and scores ``gain`` times as large."""
+        """Return these terminals with their shared covariance, and ``gain`` times the scores."""
         # The patterns are most of a model with few classes, and are known to far fewer digits.
         patterns, mixing = whitening.patterns.astype(np.float16), whitening.mixing * gain**0.5
         return replace(self, whitening=replace(whitening, patterns=patterns, mixing=mixing))

@@ -27,8 +27,8 @@ _STRATEGIES = Parts(), Texture()  # those whose candidates "prototypes" weighs
 # The log loss, in nats, that a plane which uses brightness must save, since it costs the model its
 # indifference to units and lighting. A figure on a plain ground should be known in any tone.
 _PRICE_OF_BRIGHTNESS, _PRICE_OF_BRIGHTNESS_ON_PLAIN_GROUND = 0.5, 4.0
-_BENEFIT_OF_DOUBT = 50.0  # over the number of images: the loss that any other plane may add
-_PRICE_OF_A_POSE, _POSE_SHARE = 2.0, 0.85  # it must save these nats, and the rest of the loss
+_BENEFIT_OF_DOUBT = 300.0  # over the number of images: the loss that a believed plane may add
+_PRICE_OF_A_POSE = 2.0  # in nats, beyond its own share of the loss
 _HOPELESS_FACTOR, _HOPELESS_MARGIN = 1.5, 3  # of the best errors so far, in a glimpse
 _SIZE_EFFECT_LEFT = 0.65  # the final grammars have more images than the rehearsed ones
 _STAND_IN_DOUBT = 1.5  # a distorted copy is easier than a new image
@@ -113,7 +113,7 @@ class ClassChooser:
         best, *others = strategy.poses(self.training)
 
         def usual(pose: Strategy) -> Trial:
-            return self._trial(pose.candidates(self.training.survey)[0])
+            return self._trial(pose.candidates(self.training)[0])
 
         def loss(pose: Strategy) -> float:
             return self._loss([usual(pose)])
@@ -122,12 +122,14 @@ class ClassChooser:
             self._rehearse_cheap([usual(pose) for pose in (best, *others)])
         for pose in others if len(self.training.samples) > 1 else ():
             # From one image a class nothing shows that a figure's place is to be trusted.
-            if not self._has_evidence or loss(pose) + _PRICE_OF_A_POSE < _POSE_SHARE * loss(best):
+            if not self._has_evidence or loss(pose) + _PRICE_OF_A_POSE < (
+                1 - pose.pose_price
+            ) * loss(best):
                 best = pose
         return self._poses.setdefault(strategy, best)
 
     def _trials_of(self, strategy: Strategy, emission: str) -> list[Trial]:
-        candidates = self._posed(strategy).candidates(self.training.survey)
+        candidates = self._posed(strategy).candidates(self.training)
         trials = (self._trial(each) for each in candidates if emission in ("auto", each.kind.name))
         return list({id(trial): trial for trial in trials}.values())
 
@@ -140,7 +142,7 @@ class ClassChooser:
         if len(trials) == 1 or not self._has_evidence:
             return trials[0]
         trials = self._hopeful(trials)
-        return min(trials, key=lambda trial: self._loss([trial]) + self._price(trial))
+        return min(trials, key=lambda trial: self._loss([trial]) + max(self._price(trial), 0))
 
     def _one_of_a_kind(self, trials: list[Trial]) -> list[Trial]:
         """Keep the best of any candidates that differ only in their strategy's parameters."""
@@ -164,7 +166,7 @@ class ClassChooser:
 
     def _price(self, trial: Trial) -> float:
         if not trial.candidate.kind.uses_brightness:
-            return -_BENEFIT_OF_DOUBT / self._is_real.sum()
+            return -_BENEFIT_OF_DOUBT * trial.candidate.belief / self._is_real.sum()
         is_plain = self.training.survey.has_plain_ground
         return _PRICE_OF_BRIGHTNESS_ON_PLAIN_GROUND if is_plain else _PRICE_OF_BRIGHTNESS
 
@@ -261,7 +263,7 @@ class ClassChooser:
         size_effect = _SIZE_EFFECT_LEFT * float(weights @ [trial.size_effect for trial in trials])
         temperature = calibration.fit_temperature(np.tensordot(weights, scores, 1), labels)
         # The final grammars are far better where the held-out image was a large share of its class.
-        sharpening = max(1 - 2 / self.training.mean_size**2, 0.5)
+        sharpening = max(1 - 5 / self.training.mean_size**2, 0.5)
         temperature *= sharpening if self._has_evidence else _STAND_IN_DOUBT
         return Choice(growers, tuple(weights.tolist()), temperature, size_effect)
 
