@@ -14,9 +14,11 @@ from .._state import saved_as
 from .figures import border_of, ink_of, known_median, moments_of
 from .frames import Frame, Views
 
-_REACH = 2.3  # from a figure's centre to the side of its box, in deviations
+_REACH, _TIGHT_REACH = 2.7, 2.3  # from a figure's centre to the side of its box, in deviations
 _WITHIN_AN_IMAGE = np.pad(np.ones((1, 3, 3), bool), ((1, 1), (0, 0), (0, 0)))
-_ASPECT = 0.5  # how far a box follows its figure's proportions: a thin stroke stays thinner
+_ASPECT = 0.35  # how far a box follows its figure's proportions: a thin stroke stays thinner
+# Figures of one size differ this much in the log of their deviation, which a box half ignores.
+_SHAPE_SPREAD, _MOST_IGNORED = 0.1, 0.15
 # Among clutter:
 _BLOB_LEVEL, _RIVAL_BLOB = 0.45, 0.6  # the ink that joins a blob; the share of the heaviest's mass
 _SIZE_TRUST = 0.3  # how much a blob's own size counts against the typical one
@@ -37,6 +39,8 @@ class FigureFrame(Frame):
         Whether the figure is one blob among scraps, rather than all of the ink.
     typical_size : float
         The deviation of a training figure's ink, in pixels.
+    size_spread : float
+        The deviation of the logarithms of those.
     keeps_proportions : bool
         Whether boxes are square, as they must be for figures that turn.
     """
@@ -44,6 +48,7 @@ class FigureFrame(Frame):
     band: np.ndarray
     among_clutter: bool
     typical_size: float = 1.0
+    size_spread: float = np.inf
     keeps_proportions: bool = False
 
     @property
@@ -96,7 +101,11 @@ class FigureFrame(Frame):
         )
         if self.among_clutter:
             sizes = self.typical_size * (sizes / self.typical_size) ** _SIZE_TRUST
-        reach = _REACH * sizes * shapes
+        else:
+            share = (_SHAPE_SPREAD / max(self.size_spread, _SHAPE_SPREAD * 2**0.5)) ** 2
+            ignored = share * np.log(sizes / self.typical_size)
+            sizes = sizes / np.exp(ignored.clip(-_MOST_IGNORED, _MOST_IGNORED))
+        reach = (_TIGHT_REACH if self.among_clutter else _REACH) * sizes * shapes
         return images, Boxes(centres - reach, centres + reach)
 
 

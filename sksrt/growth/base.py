@@ -70,9 +70,9 @@ class Strategy(BaseEstimator, ABC):
         """Return this strategy for each way in which the figures might lie, the plainest first."""
         return [self]
 
-    def candidates(self, training: TrainingSet) -> list[Candidate]:
+    def candidates(self, survey: Survey) -> list[Candidate]:
         """Return the ways in which this strategy might tell the classes apart, the usual first."""
-        return [Candidate(self, pixel_terminals(training.survey), belief=1)]
+        return [Candidate(self, pixel_terminals(survey), belief=1)]
 
     def rehearse(self, training: TrainingSet, kind: type[Alphabet], size: Size) -> Rehearsal:
         """Return the means to score held-out images, and then to grow."""

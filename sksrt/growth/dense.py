@@ -7,7 +7,7 @@ import numpy as np
 from .._images import as_float
 from .._state import saved_as
 from ..chart.plan import make_plan
-from ..emissions import Alphabet, normalize
+from ..emissions import Alphabet, Survey, normalize
 from ..grammar import Grammar
 from ..grammar.plane import no_counts
 from ..learning.em import Fit
@@ -28,9 +28,9 @@ class Dense(Strategy):
     pixels, and it learns little from a random start.
     """
 
-    def candidates(self, training: TrainingSet) -> list[Candidate]:
+    def candidates(self, survey: Survey) -> list[Candidate]:
         """Return a true distribution of the pixels, as in the paper."""
-        return [Candidate(self, density_terminals(training.survey), belief=1)]
+        return [Candidate(self, density_terminals(survey), belief=1)]
 
     def prepare(self, training: TrainingSet, kind: type[Alphabet], size: Size) -> Grower:
         """Fit the terminals to single pixels."""

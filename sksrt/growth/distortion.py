@@ -34,8 +34,6 @@ class Warp:
         The deviation of each of the slow waves in the logarithm of a copy's lighting.
     n_scraps : int
         How many scraps of other figures are strewn over each copy.
-    mirrors : bool
-        Whether each copy is flipped: down, across, or both.
     """
 
     strength: float
@@ -44,7 +42,6 @@ class Warp:
     turn: float = 0.0
     shading: float = 0.0
     n_scraps: int = 0
-    mirrors: bool = False
 
     @property
     def makes_copies(self) -> bool:
@@ -74,11 +71,6 @@ class Warp:
         positions += np.indices((height, width), float)
         if self.turn:
             positions = turned_places(positions, self.turn * (2 * rng.random(len(images)) - 1))
-        if self.mirrors:
-            flips = rng.integers(1, 4, n_images)
-            for axis, length in enumerate((height, width)):
-                is_flipped = flips >> axis & 1 == 1
-                positions[is_flipped, axis] = length - 1 - positions[is_flipped, axis]
         copies = read_at(images, positions, self.background, smooth=not self.is_noisy)
         for _ in range(self.n_scraps):
             _strew(copies, rng)

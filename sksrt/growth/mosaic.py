@@ -54,7 +54,7 @@ class Mosaic(Strategy):
         is_large = min(survey.shape) >= _SMALLEST_SIDE and survey.n_channels <= _MOST_CHANNELS
         return kind.name == Cells.name and is_large and survey.is_picture
 
-    def candidates(self, training: TrainingSet) -> list[Candidate]:
+    def candidates(self, survey: Survey) -> list[Candidate]:
         """Return the one kind of terminal that has tiles."""
         return [Candidate(self, KINDS[Cells.name], belief=1)]
 

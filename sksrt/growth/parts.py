@@ -33,7 +33,6 @@ _GROWTH_VALUES = 2**25  # bounds the memory of the images and statistics that gr
 _PIECE = 64  # images that are distorted and described at a time
 _REHEARSAL_EFFORT, _MOST_REHEARSAL_EXAMPLES = 0.3, 300
 _MILD, _STRONG = 0.35, 0.8
-_COVARIANCE_EXAMPLES = 600, 1200
 _STRONGEST = 4
 _SCRAPS = 1  # on a copy of a figure that lies among clutter
 # With many classes the shared covariance is well known, and each class needs less of its own.
@@ -100,9 +99,8 @@ class Parts(Strategy):
             for pose in nominate(training, boxings, turn)
         ]
 
-    def candidates(self, training: TrainingSet) -> list[Candidate]:
+    def candidates(self, survey: Survey) -> list[Candidate]:
         """Return each kind of terminal with the distortions that suit it."""
-        survey = training.survey
 
         def candidate(kind: type[Alphabet], distortion: float | str, belief: float) -> Candidate:
             given = self.distortion if self.distortion != "auto" else distortion
@@ -149,7 +147,6 @@ class Parts(Strategy):
             frame=frame or Frame(shape),
             grid=grid,
             warp=warp,
-            n_examples=_COVARIANCE_EXAMPLES,
             covariance_of=ByPlace,
             finish=finish,
         )

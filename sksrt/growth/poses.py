@@ -63,7 +63,9 @@ def _best_figure_frame(training: TrainingSet, turns: bool) -> FigureFrame:
     survey, frames = training.survey, []
     for among_clutter in False, True:
         frame = FigureFrame(THUMBNAIL, survey.band, among_clutter, keeps_proportions=turns)
-        frames.append(replace(frame, typical_size=float(np.median(frame.sizes(survey.probe)))))
+        sizes = frame.sizes(survey.probe)
+        typical, spread = float(np.median(sizes)), float(np.log(sizes).std())
+        frames.append(replace(frame, typical_size=typical, size_spread=spread))
     whole, blob = (_misses(training, frame, [180 * turns])[0] for frame in frames)
     return frames[_is_better(blob, whole)]
 

@@ -22,6 +22,8 @@ from .grower import Grower
 _GROWN_FOLDS, _CLOSED_FOLDS = 3, 5
 _GLIMPSED_CLASSES, _GROWN_CLASSES = 10, 20
 _STAND_IN_DISTORTION = 1.0
+# The images and copies behind a shared covariance: in a rehearsal, and once it has been chosen.
+_REHEARSED_EXAMPLES, _FINAL_EXAMPLES = 600, 1200
 # More examples whiten more away. By this power of their number the rehearsed scale is restored.
 _SHRINKING = 0.55
 _MOST_COPIES = 100  # of one image
@@ -149,8 +151,6 @@ class ClosedFormRehearsal(Rehearsal):
 
     Parameters
     ----------
-    n_examples : (int, int)
-        The images and copies behind the covariance: in the rehearsal, and once it is chosen.
     covariance_of : callable
         Makes a ``SharedCovariance`` from features and their labels.
     finish : callable
@@ -165,26 +165,24 @@ class ClosedFormRehearsal(Rehearsal):
         frame: Frame,
         grid: Grid,
         warp: Warp,
-        n_examples: tuple[int, int],
         covariance_of: Callable[[np.ndarray, np.ndarray], SharedCovariance],
         finish: Callable[[SharedGaussian], Grower],
     ) -> None:
         super().__init__(training)
         self.alphabet, self.frame, self.grid, self.warp = alphabet, frame, grid, warp
         self.covariance_of, self.finish = covariance_of, finish
-        self.n_rehearsed, self.n_final = n_examples
         self._prepared: _Prepared | None = None
 
     def _with_copies(
         self, examples: _Examples, originals: np.ndarray, n_wanted: int, n_jobs: int | None
     ) -> _Examples:
-        """Add enough copies to make about ``n_wanted`` examples, and one of each image at least."""
+        """Add at least one copy of each image, and enough to make about ``n_wanted`` examples."""
+        if not self.warp.makes_copies:
+            return examples
         # Every class gets about as many examples, or the largest would shape the covariance alone.
         labels, sources = self.held.labels, examples.sources
         n_each = np.rint(n_wanted / self.held.n_classes / np.bincount(labels)[labels])
-        n_copies = (n_each.clip(2, _MOST_COPIES) - np.bincount(sources)).astype(int)
-        if not (self.warp.makes_copies and n_copies.any()):
-            return examples
+        n_copies = np.clip(n_each - np.bincount(sources), 1, _MOST_COPIES).astype(int)
         copied = np.repeat(np.arange(len(labels)), n_copies)
         rng = self.training.rng(f"{n_wanted} examples")
         features = self._features(Rows(originals, copied), n_jobs, rng)
@@ -211,7 +209,7 @@ class ClosedFormRehearsal(Rehearsal):
             # Candidates with the same terminals differ only in their copies.
             originals = self.training.once(self.alphabet, partial(self._originals, n_jobs))
             examples = _Examples(originals.features, np.arange(len(originals.features)))
-            examples = self._with_copies(examples, originals.aligned, self.n_rehearsed, n_jobs)
+            examples = self._with_copies(examples, originals.aligned, _REHEARSED_EXAMPLES, n_jobs)
             self._prepared = _Prepared(originals, examples)
         return self._prepared
 
@@ -236,7 +234,7 @@ class ClosedFormRehearsal(Rehearsal):
     def grower(self, n_jobs: int | None) -> Grower:
         """Whiten the terminals by all the examples, and by more."""
         originals, examples = self._prepare(n_jobs)
-        more = self._with_copies(examples, originals.aligned, self.n_final, n_jobs)
+        more = self._with_copies(examples, originals.aligned, _FINAL_EXAMPLES, n_jobs)
         gain = (len(more.sources) / len(examples.sources)) ** _SHRINKING
         return self.finish(self.alphabet.whitened(self._covariance(more).whitening(), gain))
 

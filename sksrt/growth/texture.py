@@ -32,7 +32,6 @@ _LEAST_SIDE, _AMPLE_SIDE, _MOST_SIDE = 28, 56, 96
 _CELLS = 4  # along a side, for terminals that describe a whole cell
 _BELIEFS = {"learned": 0.7, "surface": 0.9, "tones": 0.2}
 _BELIEFS_ON_PLAIN_GROUND = {"learned": 0.1, "surface": 0.0, "tones": 0.0}
-_COVARIANCE_EXAMPLES, _DISTORTION = 240, 0.5
 _DEFAULT_STATES = 6
 _MOST_CELLS = 2000  # that states are found in
 _PRIOR_CELLS = 0.1
@@ -42,40 +41,16 @@ _PRIOR_CELLS = 0.1
 class Texture(Strategy):
     """States with no place, for surfaces, tissues and terrain. Only how often each occurs matters.
 
-    Learned terminals see the images at two or three scales. ``n_states`` is the number of states,
-    6 by default.
-
-    Parameters
-    ----------
-    mirrors : bool or "auto", default="auto"
-        Whether the covariance that classes share is learned from flipped and slightly bent copies
-        too. That helps with few images, unless a slant tells the classes apart. A classifier
-        resolves "auto" by held-out images.
+    Learned terminals see the images at two or three scales. No copies are made. ``n_states`` is
+    the number of states, 6 by default.
     """
 
-    def __init__(self, mirrors: bool | str = "auto") -> None:
-        self.mirrors = mirrors
-
-    def candidates(self, training: TrainingSet) -> list[Candidate]:
+    def candidates(self, survey: Survey) -> list[Candidate]:
         """Return terminals without and with the images' colour and brightness."""
-        survey, options = training.survey, [self._is_mirrored]
         if not survey.has_room_for_shapes:
-            return [Candidate(Texture(*options), KINDS["tones"])]
+            return [Candidate(self, KINDS["tones"])]
         beliefs = _BELIEFS_ON_PLAIN_GROUND if survey.has_plain_ground else _BELIEFS
-        are_few = 2 * len(training.held_out.labels) <= _COVARIANCE_EXAMPLES
-        if self.mirrors == "auto" and are_few and not survey.has_plain_ground:
-            options.append(True)
-        return [
-            Candidate(Texture(mirrors), KINDS[name], belief)
-            for name, belief in beliefs.items()
-            for mirrors in options
-        ]
-
-    @property
-    def _is_mirrored(self) -> bool:
-        if self.mirrors not in ("auto", True, False):
-            raise ValueError(f'mirrors must be True, False or "auto"; got {self.mirrors!r}.')
-        return self.mirrors != "auto" and bool(self.mirrors)
+        return [Candidate(self, KINDS[name], belief) for name, belief in beliefs.items()]
 
     def prepare(self, training: TrainingSet, kind: type[Alphabet], size: Size) -> Grower:
         """Fit the terminals."""
@@ -91,9 +66,8 @@ class Texture(Strategy):
             cell_size = np.sqrt(np.prod(frame.shape)) / _CELLS
         survey = training.survey_through(frame)
         grid = even_grid(survey.shape, cell_size)
-        alphabet = training.once((Texture, kind), partial(kind.fitted_to, survey, grid))
-        init = Texture(mirrors := self._is_mirrored and kind.shares_covariance)
-        finish = partial(_grower, init, survey, frame, grid, size.n_states or _DEFAULT_STATES)
+        alphabet = kind.fitted_to(survey, grid)
+        finish = partial(_grower, survey, frame, grid, size.n_states or _DEFAULT_STATES)
         if frame is None:
             return GrownRehearsal(finish(alphabet), training)
         return ClosedFormRehearsal(
@@ -101,23 +75,17 @@ class Texture(Strategy):
             alphabet=cast(SharedGaussian, alphabet),
             frame=frame,
             grid=grid,
-            warp=Warp(_DISTORTION * mirrors, np.nan, survey.is_noisy, mirrors=mirrors),
-            n_examples=(_COVARIANCE_EXAMPLES, _COVARIANCE_EXAMPLES),
+            warp=Warp(0.0, np.nan, False),
             covariance_of=Placeless,
             finish=finish,
         )
 
 
 def _grower(
-    init: Texture,
-    survey: Survey,
-    frame: Frame | None,
-    grid: Grid,
-    n_states: int,
-    alphabet: Alphabet,
+    survey: Survey, frame: Frame | None, grid: Grid, n_states: int, alphabet: Alphabet
 ) -> "TextureGrower":
     overall = alphabet.overall(survey.probe, grid)
-    return TextureGrower(init, alphabet, frame, grid, overall, n_states)
+    return TextureGrower(Texture(), alphabet, frame, grid, overall, n_states)
 
 
 @saved_as("texture grower")

@@ -3,7 +3,6 @@
 import numpy as np
 import pytest
 from skimage import data
-from skimage.transform import rotate
 from sklearn.svm import SVC
 
 from sksrt import SRTClassifier, SRTDensity
@@ -27,14 +26,8 @@ def test_surfaces_get_textures():
     rng, surfaces = np.random.default_rng(0), [data.brick(), data.grass(), data.gravel()]
     (X, y), (test, truth) = crops(surfaces, 10, rng), crops(surfaces, 40, rng)
     model, peer = fit(X, y), SVC().fit(X.reshape(30, -1), y)
-    assert isinstance(heaviest(model)[0], Texture)
+    assert heaviest(model)[0] == Texture()
     assert model.score(test, truth) > max(0.85, peer.score(test.reshape(120, -1), truth))
-
-
-def test_a_slant_that_tells_surfaces_apart_is_not_mirrored_away():
-    rng, slanted = np.random.default_rng(0), rotate(data.brick(), 45)[150:350, 150:350]
-    surfaces = [slanted, slanted[:, ::-1]]
-    assert fit(*crops(surfaces, 6, rng), init=Texture()).score(*crops(surfaces, 40, rng)) > 0.95
 
 
 def test_lighting_is_ignored():
@@ -57,7 +50,7 @@ def test_one_image_a_class_is_enough():
 
 def test_a_blend_is_the_weighted_sum_of_its_planes():
     X, y, test, _ = digits((3, 4))
-    blend = Blend([Parts(0.5, "fixed", 0), Texture(False)], [2, 0.5])
+    blend = Blend([Parts(0.5, "fixed", 0), Texture()], [2, 0.5])
     model = fit(X, y, init=blend, emission=("contrast", "tones"))
     assert model.init_ == Blend(blend.strategies, [1, 0.25])
     alone = fit(X, y, init=blend.strategies[0], emission="contrast")
@@ -75,7 +68,6 @@ def test_a_blend_is_the_weighted_sum_of_its_planes():
         (Blend(["parts"]), "auto", "strategies"),
         (Blend([Parts(), Texture()]), ("learned",), "1 names, for 2"),
         (Parts(position="left"), "auto", "position"),
-        (Texture(mirrors="often"), "auto", "mirrors"),
         (Parts(rotation=200), "auto", "rotation"),
         ("random", "learned", "describes cells"),
     ],

@@ -113,7 +113,7 @@ class ClassChooser:
         best, *others = strategy.poses(self.training)
 
         def usual(pose: Strategy) -> Trial:
-            return self._trial(pose.candidates(self.training)[0])
+            return self._trial(pose.candidates(self.training.survey)[0])
 
         def loss(pose: Strategy) -> float:
             return self._loss([usual(pose)])
@@ -129,7 +129,7 @@ class ClassChooser:
         return self._poses.setdefault(strategy, best)
 
     def _trials_of(self, strategy: Strategy, emission: str) -> list[Trial]:
-        candidates = self._posed(strategy).candidates(self.training)
+        candidates = self._posed(strategy).candidates(self.training.survey)
         trials = (self._trial(each) for each in candidates if emission in ("auto", each.kind.name))
         return list({id(trial): trial for trial in trials}.values())
 
