@@ -135,3 +135,8 @@ def test_stopping_at_the_cap_warns():
 def test_bad_parameters_are_named(parameters):
     with pytest.raises(ValueError, match=next(iter(parameters))):
         SRTClassifier(**parameters).fit(X[:20], y[:20])
+
+
+def test_too_many_classes_are_refused():
+    with pytest.raises(ValueError, match="10,001 classes, and the limit is 10,000"):
+        SRTClassifier().fit(np.zeros((10_001, 4)), np.arange(10_001))

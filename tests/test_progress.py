@@ -1,8 +1,10 @@
 import numpy as np
 import pytest
+from numba import njit
 from sklearn.model_selection import GridSearchCV
 
 from sksrt import QuadtreeARSegmenter, SRTClassifier, SRTDensity
+from sksrt._progress import fit_progress
 
 X, y = np.random.default_rng(0).integers(2, size=(30, 16)), np.arange(30) % 3
 
@@ -32,6 +34,14 @@ def test_verbose_shows_bars_and_the_default_is_silent(capsys):
     shown = capsys.readouterr().err
     assert "Fitting: 100%" in shown
     assert "Scoring: 100%" in shown
+    assert "Choosing" in shown
+
+
+def test_verbose_counts_the_kernels_that_are_compiled(capsys):
+    with fit_progress(SRTDensity(verbose=1), X, None, "step", 1):
+        assert "Compiling" not in capsys.readouterr().err
+        njit(lambda: 1)()
+    assert "1 kernels" in capsys.readouterr().err
 
 
 def test_a_searchs_callback_reaches_each_class():

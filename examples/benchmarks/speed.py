@@ -1,4 +1,7 @@
-"""Every speed benchmark, with the peers in the same process. Choose some with --parts."""
+"""Every speed benchmark, with the peers in the same process. Choose some with --parts.
+
+The part "classes" needs --data, and "earlier" needs that and --earlier FOLDER.
+"""
 
 import estimator_speed
 import kernel_speed
@@ -6,11 +9,11 @@ import quadtree_speed
 from common import arguments
 
 if __name__ == "__main__":
-    everything = "segmenter,kernels,methods,race,jobs,scale,start_up"
-    options = arguments(__doc__, parts=everything)
+    everything = "segmenter,kernels,methods,jobs,scale"
+    options = arguments(__doc__, parts=everything, earlier="")
     for part in options.parts.split(","):
         print(f"\n== {part}", flush=True)
         if part in ("segmenter", "kernels"):
             (quadtree_speed if part == "segmenter" else kernel_speed).main()
         else:
-            getattr(estimator_speed, part)(options.data)
+            getattr(estimator_speed, part)(options)

@@ -8,7 +8,7 @@ spread evenly over those that are observed, so that the map sums to the log odds
 from collections.abc import Sequence
 
 import numpy as np
-from scipy.ndimage import gaussian_filter
+from scipy.ndimage import uniform_filter
 
 from .._images import Images, group_by_size
 from .._parallel import parallel_map
@@ -62,7 +62,7 @@ def _explain_chunk(
         if (intake := grammars[0].intake) and shrinkage > _MUCH_SHRUNK:  # the plane saw no detail
             coarse, pixels = (
                 np.array([maps[row] for row in alike]),
-                fill_holes(intake.cleaned(batch)),
+                fill_holes(intake.cleaned(batch).mean(3, keepdims=True)),
             )
             for row, sharp in zip(alike, _towards_details(coarse, pixels, shrinkage), strict=True):
                 maps[row] = sharp
@@ -125,11 +125,12 @@ def _drawn(alphabet: Alphabet, emissions: np.ndarray, grid: Grid) -> np.ndarray:
 def _towards_details(shares: np.ndarray, pictures: np.ndarray, reach: float) -> np.ndarray:
     """Move each share to the pixels within reach that stand out most in a picture."""
 
-    def blurred(maps: np.ndarray) -> np.ndarray:
-        return gaussian_filter(maps, (0, reach, reach), mode="constant", truncate=2.5)
+    def blurred(maps: np.ndarray, reach: float = reach, mode: str = "constant") -> np.ndarray:
+        size = 1, *(2 * round(1.2 * reach) + 1,) * 2  # two boxes cost the same at any reach
+        return uniform_filter(uniform_filter(maps, size, mode=mode), size, mode=mode)
 
-    around = _SURROUNDINGS * reach
-    squares = np.sum((pictures - gaussian_filter(pictures, (0, around, around, 0))) ** 2, 3)
+    channels = np.moveaxis(pictures, 3, 0)
+    squares = sum((c - blurred(c, _SURROUNDINGS * reach, "reflect")) ** 2 for c in channels)
     usual = squares.mean((1, 2), keepdims=True)
     appeal = squares / np.where(usual > 0, usual, 1) + _LEAST_APPEAL
     return appeal * blurred(shares / blurred(appeal))

@@ -5,9 +5,10 @@ from pathlib import Path
 import joblib
 from sklearn.datasets import load_digits
 
-from sksrt import Grammar, QuadtreeARSegmenter, SRTClassifier, SRTDensity
+from sksrt import Grammar, QuadtreeARSegmenter, SRTClassifier, SRTDensity, SRTOutlierDetector
 from sksrt._state import FORMAT
 from sksrt.datasets import make_noisy_digits
+from sksrt.growth import Blend, Parts, Texture
 
 
 def outputs(model, X):
@@ -22,8 +23,18 @@ def fitted_models():
     written = Grammar.from_rules(
         flag, patches="AB", sizes={"A": ({2: 1, 3: 2}, None)}, fixed=["B -> 1"]
     )
+    in_place, moving = Parts(0.3, "fixed", 0), Parts(0.3, "anywhere", 45)
+    planes = Blend([moving, in_place, Texture(), Texture()], [1, 1, 1, 1])
+    terminals = "contrast", "tones", "surface", "reflectance"
     cases = {
-        "parts classifier": (SRTClassifier(2), X, y),
+        "blended classifier": (SRTClassifier(2, init=planes, emission=terminals), X[:6], y[:6]),
+        "learned classifier": (
+            SRTClassifier(init=Parts(0, "fixed", 0), emission="learned"),
+            X[:6],
+            y[:6],
+        ),
+        "detector": (SRTOutlierDetector(), X[:8], None),
+        "parts classifier": (SRTClassifier(2, init=in_place, emission="edges"), X, y),
         "stencil classifier": (SRTClassifier(), printed[:20], labels[:20]),
         "grey density": (SRTDensity(2), X[:, 2:6, 2:6], None),
         "dense density": (SRTDensity(2, init="random", tol=0.1), X[:, 3:6, 3:6] / 16, None),
