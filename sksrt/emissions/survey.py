@@ -82,6 +82,11 @@ class Survey:
         """The channels' weights in the grey that shows the most shape."""
         return principal_bands(self.probe, 1)[:, 0]
 
+    @cached_property
+    def _shapes(self) -> np.ndarray:
+        """The probe in that grey, in which no bands cancel."""
+        return (self.probe - self.low) @ self.band / self.span
+
     @property
     def has_room_for_shapes(self) -> bool:
         """Whether the images are large enough for edges and patches to mean anything."""
@@ -99,13 +104,13 @@ class Survey:
         """Whether the images are large enough to have shapes, and neighbouring pixels agree."""
         if not self.has_room_for_shapes:
             return False
-        grey = self.grey - observed_mean(self.grey)
+        grey = self._shapes - observed_mean(self._shapes)
         return neighbour_covariance(grey) > 0.02 * observed_mean(grey**2)
 
     @cached_property
     def noise(self) -> float:
         """The share of the variance that is pixel-to-pixel noise, judged in the quietest place."""
-        grey = self.grey
+        grey = self._shapes
         roughness = np.diff(np.diff(grey, axis=1), axis=2) ** 2 / 4
         if min(grey.shape[1:]) < _SMALLEST_PICTURE or not (
             variance := observed_mean((grey - observed_mean(grey)) ** 2)
@@ -122,21 +127,24 @@ class Survey:
         """Whether noise is a large part of the images."""
         return bool(self.noise > _NOISY)
 
-    @property
+    @cached_property
     def has_plain_ground(self) -> bool:
-        """Whether one value fills most of the border."""
-        return not np.isnan(self.background)
+        """Whether one colour fills most of the border."""
+        return not np.isnan(self._border_level(self._shapes, 1e-6))
 
     @cached_property
     def background(self) -> float:
-        """The one value that fills most of the border, or NaN."""
-        is_border = np.ones(self.probe.shape[1:3], bool)
+        """The one value that fills most of the border in every channel, or NaN."""
+        return self._border_level(self.probe, 1e-6 * self.span)
+
+    def _border_level(self, images: np.ndarray, tolerance: float) -> float:
+        is_border = np.ones(self.shape, bool)
         is_border[1:-1, 1:-1] = False
-        border = self.probe[:, is_border]
+        border = images[:, is_border]
         if not len(border := border[~np.isnan(border)]):
             return np.nan
         level = float(np.median(border))
-        return level if np.mean(np.abs(border - level) < 1e-6 * self.span) > 0.5 else np.nan
+        return level if np.mean(np.abs(border - level) < tolerance) > 0.5 else np.nan
 
 
 def observed_mean(values: np.ndarray) -> float:

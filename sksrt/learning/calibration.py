@@ -13,6 +13,8 @@ from scipy.special import log_softmax
 _BELIEF = 10.0  # how many images' worth the prior shares count for
 _RIDGE = 0.05  # keeps weights finite where the held-out images are all right
 _FAINT_EVIDENCE = 1.0  # nats
+_SCARCE_BREADTH, _BREADTH_BELIEF = 2.5, 2.0  # for each unit of scarcity; in images
+_MERIT_POWER = 4  # of a plane's savings alone, over the best plane's
 _LEAST_WEIGHT = 1e-6
 _LEAST_SAY = 0.1  # of the scores' spread; a plane with less costs time and changes no answer
 
@@ -95,7 +97,9 @@ def select_planes(
     savings = np.array(
         [chance - fit_weights(plane[None], labels, np.zeros(1)).loss for plane in scores]
     )
-    merits = ((savings.clip(0) + _FAINT_EVIDENCE) / (savings.clip(0).max() + _FAINT_EVIDENCE)) ** 2
+    merits = (
+        (savings.clip(0) + _FAINT_EVIDENCE) / (savings.clip(0).max() + _FAINT_EVIDENCE)
+    ) ** _MERIT_POWER
     beliefs, prices = merits * beliefs, np.where(prices < 0, merits * prices, prices)
     kept = list(range(len(scores)))
     best = fit_weights(scores, labels, beliefs)
@@ -122,9 +126,24 @@ def fit_size_effect(scores: np.ndarray, labels: np.ndarray, scarcities: np.ndarr
     """Return that factor: the multiple of each class's scarcity that best evens out the scores."""
     targets, unit, span = _targets(scores, labels), _spread(scores), np.ptp(scarcities)
 
-    def loss(point: np.ndarray) -> float:
-        sharpness, shift = np.exp(point[0]), point[1]
-        logs = log_softmax(sharpness * (scores / unit + shift * scarcities / span), 1)
-        return _RIDGE * (sharpness**2 + shift**2) - np.sum(targets * logs)
+    breadths = _breadths(scores / unit, labels, scarcities)[labels, None]
 
-    return float(minimize(loss, np.zeros(2), bounds=[(-4, 4), (None, None)]).x[1] * unit / span)
+    # Blunt probabilities make every image count, even where the classes lie well apart. The
+    # border then lies equally many of their own deviations from each.
+    def loss(shift: float) -> float:
+        shifted = scores / unit + shift * scarcities / span
+        return -np.sum(targets * breadths * log_softmax(shifted / breadths, 1))
+
+    return float(minimize_scalar(loss, bounds=(-10, 10), method="bounded").x * unit / span)
+
+
+def _breadths(scores: np.ndarray, labels: np.ndarray, scarcities: np.ndarray) -> np.ndarray:
+    """Return how widely each class's margins vary, against the average class's."""
+    is_own, sizes = np.eye(scores.shape[1], dtype=bool)[labels], np.bincount(labels)
+    margins = scores[is_own] - np.where(is_own, -np.inf, scores).max(1)
+    squares = np.bincount(labels, (margins - (np.bincount(labels, margins) / sizes)[labels]) ** 2)
+    # The shared covariance knows less of how a scarce class varies.
+    expected = (1 + _SCARCE_BREADTH * scarcities) ** 2
+    expected *= max(squares.sum() / (expected @ (sizes - 1)), 1e-12)
+    deviations = np.sqrt((squares + _BREADTH_BELIEF * expected) / (sizes - 1 + _BREADTH_BELIEF))
+    return deviations / deviations.mean()

@@ -44,8 +44,8 @@ class TrainingSet:
 
     @property
     def mean_size(self) -> float:
-        """The number of distinct images in an average group."""
-        return float(np.mean([len(sample) for sample in self.samples]))
+        """The harmonic mean of the groups' distinct images, which heeds the scarce ones most."""
+        return len(self.samples) / sum(1 / len(sample) for sample in self.samples)
 
     @cached_property
     def survey(self) -> Survey:

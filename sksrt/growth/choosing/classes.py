@@ -30,7 +30,6 @@ _PRICE_OF_BRIGHTNESS, _PRICE_OF_BRIGHTNESS_ON_PLAIN_GROUND = 0.5, 4.0
 _BENEFIT_OF_DOUBT = 300.0  # over the number of images: the loss that a believed plane may add
 _PRICE_OF_A_POSE = 2.0  # in nats, beyond its own share of the loss
 _HOPELESS_FACTOR, _HOPELESS_MARGIN = 1.5, 3  # of the best errors so far, in a glimpse
-_SIZE_EFFECT_LEFT = 0.65  # the final grammars have more images than the rehearsed ones
 _STAND_IN_DOUBT = 1.5  # a distorted copy is easier than a new image
 
 
@@ -260,7 +259,7 @@ class ClassChooser:
         if len(self.training.samples) == 1 or (len(growers) == 1 and growers[0].is_calibrated):
             return Choice(growers, tuple(weights.tolist()))
         scores, labels = self._evidence(trials)
-        size_effect = _SIZE_EFFECT_LEFT * float(weights @ [trial.size_effect for trial in trials])
+        size_effect = float(weights @ [trial.size_effect for trial in trials])
         temperature = calibration.fit_temperature(np.tensordot(weights, scores, 1), labels)
         # The final grammars are far better where the held-out image was a large share of its class.
         sharpening = max(1 - 5 / self.training.mean_size**2, 0.5)
