@@ -33,7 +33,7 @@ def fitted_models():
             X[:6],
             y[:6],
         ),
-        "detector": (SRTOutlierDetector(), X[:8], None),
+        "detector": (SRTOutlierDetector(), X[:3], None),
         "parts classifier": (SRTClassifier(2, init=in_place, emission="edges"), X, y),
         "stencil classifier": (SRTClassifier(), printed[:20], labels[:20]),
         "grey density": (SRTDensity(2), X[:, 2:6, 2:6], None),

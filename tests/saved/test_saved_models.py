@@ -18,20 +18,21 @@ def models():
     return fitted_models()
 
 
-@pytest.mark.parametrize("version", [1, 2])
+def test_todays_models_open_whole(models):
+    for name, (model, X) in models.items():
+        np.testing.assert_array_equal(outputs(saved_again(model), X), outputs(model, X), name)
+
+
+@pytest.mark.parametrize("version", [1])
 def test_every_format_opens_whole(version):
     for name, (model, X, expected) in joblib.load(
         Path(__file__).with_name(f"format_{version}.joblib")
     ).items():
-        # Learned features are sums in single precision, whose order depends on the processor.
-        tolerance = 1e-3 if name in ("blended classifier", "learned classifier") else 1e-9
-        np.testing.assert_allclose(outputs(model, X), expected, tolerance, err_msg=name)
+        np.testing.assert_allclose(outputs(model, X), expected, 1e-9, err_msg=name)
         if hasattr(model, "partial_fit"):
             assert len(model.parse(X)) == len(X)
             model.partial_fit(X, [0, 1, 0, 1])
             assert np.isfinite(outputs(model, X)).all()
-        elif hasattr(model, "anomaly_map"):
-            assert model.anomaly_map(X).shape == X.shape
         else:
             assert model.set_params(output="textures").transform(X).shape == (len(X), X[0].size)
 

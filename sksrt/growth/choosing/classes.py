@@ -28,7 +28,6 @@ _STRATEGIES = Parts(), Texture()  # those whose candidates "prototypes" weighs
 # indifference to units and lighting. A figure on a plain ground should be known in any tone.
 _PRICE_OF_BRIGHTNESS, _PRICE_OF_BRIGHTNESS_ON_PLAIN_GROUND = 0.5, 4.0
 _BENEFIT_OF_DOUBT = 300.0  # over the number of images: the loss that a believed plane may add
-_PRICE_OF_A_POSE = 2.0  # in nats, beyond its own share of the loss
 _HOPELESS_FACTOR, _HOPELESS_MARGIN = 1.5, 3  # of the best errors so far, in a glimpse
 _STAND_IN_DOUBT = 1.5  # a distorted copy is easier than a new image
 
@@ -117,13 +116,14 @@ class ClassChooser:
         def loss(pose: Strategy) -> float:
             return self._loss([usual(pose)])
 
+        chance_gain = 2 * np.sqrt(self._is_real.sum())  # in nats: what luck alone can save
         if others and self._has_evidence:
             self._rehearse_cheap([usual(pose) for pose in (best, *others)])
         for pose in others if len(self.training.samples) > 1 else ():
             # From one image a class nothing shows that a figure's place is to be trusted.
-            if not self._has_evidence or loss(pose) + _PRICE_OF_A_POSE < (
-                1 - pose.pose_price
-            ) * loss(best):
+            if not self._has_evidence or (
+                loss(best) - loss(pose) > pose.pose_price * (loss(best) + chance_gain)
+            ):
                 best = pose
         return self._poses.setdefault(strategy, best)
 

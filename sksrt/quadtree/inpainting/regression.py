@@ -19,10 +19,10 @@ from ..model import Model
 from ..neighbors import CONSTANT, read_tap
 from ..posterior import likeliest_trees, log_evidence
 
-_BURN_IN, _N_ROUNDS = 2, 10
+_BURN_IN, _N_ROUNDS = 1, 9
 _LARGEST_SHIFT = 32
 _SIDEWAYS_LOSS = 0.08  # in nats a value; a prior for photographs loses less
-_MOST_SOLVER_STEPS, _MEAN_TOLERANCE, _DRAW_TOLERANCE = 200, 3e-3, 4e-2
+_MOST_SOLVER_STEPS, _MEAN_TOLERANCE, _DRAW_TOLERANCE = 200, 1e-2, 8e-2
 _ANCHOR = 1e-4  # the pull of the smooth first guess, as a share of a pixel's own prediction
 
 
@@ -100,7 +100,11 @@ class _Equations:
             filters *= np.sqrt(trees.leaves.tau[leaves, prior.channel] / factors)[:, None]
             is_unknown, first = columns >= 0, first + len(prior.mean)
             starts = np.append(0, is_unknown.sum(1).cumsum())
-            entries = filters[is_unknown], columns[is_unknown], starts
+            entries = (
+                filters[is_unknown],
+                columns[is_unknown].astype(np.int32),
+                starts.astype(np.int32),
+            )
             matrices.append(csr_array(entries, shape=(len(design), self.n_unknown)))
             targets.append(-np.einsum("ij,ij->i", filters, np.where(is_unknown, 0, design)))
         return vstack(matrices, format="csr"), np.concatenate(targets)
