@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property, partial
+from itertools import pairwise
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -129,8 +130,11 @@ class Chart:
         for batch in cells.batches():
             tally.canvas[:] = 0
             scores = self._fill_both(work, tally, batch, np.ones(len(batch)))
-            canvas = tally.canvas.T.reshape(LANES, *map(len, self.lines), n_channels)
-            means.append(canvas.cumsum(1).cumsum(2)[: len(batch), :-1, :-1])
+            canvas = tally.canvas.reshape(*map(len, self.lines), n_channels, LANES)[:-1, :-1]
+            for lines in canvas, canvas.swapaxes(0, 1):  # cumsum is slow but along the last axis
+                for before, line in pairwise(lines):
+                    line += before
+            means.append(np.moveaxis(canvas, 3, 0)[: len(batch)].copy())
             means[-1][np.isneginf(scores)] = np.nan
             if (doubtful := np.isnan(scores)).any():
                 means[-1][doubtful] = self._careful.mean_cells(batch[doubtful], colours)

@@ -104,6 +104,10 @@ class Alphabet(ABC):
                 statistics = np.add.reduceat(statistics, lines[:-1], axis)
         return statistics
 
+    def read(self, images: np.ndarray, grid: Grid) -> tuple[np.ndarray, np.ndarray]:
+        """Return :meth:`cell_statistics`, and notes on each image for :meth:`pixel_shares`."""
+        return self.cell_statistics(images, grid), np.empty((len(images), 0))
+
     def values_per_image(self, shape: tuple[int, ...], n_statistics: int) -> int:
         """Return about how many floats it takes to describe one image."""
         return shape[0] * shape[1] * (n_statistics if self.is_density else 4 * self.n_channels)
@@ -113,7 +117,9 @@ class Alphabet(ABC):
         n_cells = (len(grid[0]) - 1) * (len(grid[1]) - 1)
         return shape[0] * shape[1] if self.is_density else n_cells * n_statistics
 
-    def pixel_shares(self, images: np.ndarray, grid: Grid, slopes: np.ndarray) -> np.ndarray:
+    def pixel_shares(
+        self, images: np.ndarray, grid: Grid, slopes: np.ndarray, notes: np.ndarray
+    ) -> np.ndarray:
         """Divide the cells' statistics times their ``slopes`` among the pixels."""
         return np.einsum("nyxk,nyxk->nyx", self.statistics(images), per_pixel(slopes, grid))
 

@@ -251,9 +251,11 @@ class Edges(Alphabet):
     def _weights(self) -> np.ndarray:
         return np.repeat([self.edge_weight, self.tone_weight], [_SHAPE, 2 * self.n_tones])
 
-    def pixel_shares(self, images: np.ndarray, grid: Grid, slopes: np.ndarray) -> np.ndarray:
+    def pixel_shares(
+        self, images: np.ndarray, grid: Grid, slopes: np.ndarray, notes: np.ndarray
+    ) -> np.ndarray:
         """Share each pixel's score with the neighbours that its edge was found from."""
-        return gaussian_filter(super().pixel_shares(images, grid, slopes), (0, 1.5, 1.5))
+        return gaussian_filter(super().pixel_shares(images, grid, slopes, notes), (0, 1.5, 1.5))
 
     def estimate(self, statistics: np.ndarray) -> np.ndarray:
         """Return the counts' frequencies, times the weights."""

@@ -54,9 +54,15 @@ def _explain_chunk(
     for index, (reading, by_view) in enumerate(zip(readings, found.by_view, strict=True)):
         planes = [grammar.planes[index] for grammar in grammars]
         views, shares = _view_shares(planes, reading, by_view, chosen, rivals)
-        for view, share in zip(views, planes[0].weight * shares, strict=True):
-            row, box = reading.views.image[view], reading.boxes.take([view])
-            maps[row] += carry_back(share[None], box, maps[row].shape)[0]
+        owners = reading.views.image[views]
+        for alike, batch in group_by_size(images):
+            is_here = np.isin(owners, alike)
+            carried = carry_back(
+                shares[is_here], reading.boxes.take(views[is_here]), batch.shape[1:3]
+            )
+            for row, share in zip(owners[is_here], carried, strict=True):
+                maps[row] += planes[0].weight * share
+
     for alike, batch in group_by_size(images):
         shrinkage = np.sqrt(batch[0, ..., 0].size / readings[0].views.pixels[0, ..., 0].size)
         if (intake := grammars[0].intake) and shrinkage > _MUCH_SHRUNK:  # the plane saw no detail
@@ -83,19 +89,20 @@ def _view_shares(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return the views that either class lies on, and their pixels' shares, turned upright."""
     alphabet, statistics = planes[0].alphabet, reading.cells.statistics
-    slopes, is_used, pictures = np.zeros_like(statistics), np.zeros(len(statistics), bool), []
+    slopes, is_used = np.zeros_like(statistics), np.zeros(len(statistics), bool)
+    between = np.zeros_like(statistics[: len(chosen)])
     for sign, classes in (1, chosen), (-1, rivals):
         own = classes[reading.views.image]
         views = reading.views.best(by_view[np.arange(len(own)), own])
         own_slopes, emissions = np.split(_expected_cells(planes, reading, views, classes), 2, -1)
         slopes[views] += sign * own_slopes
         is_used[views] = True
-        pictures.append(_drawn(alphabet, emissions, reading.grid))
+        between += sign * emissions
     pixels = reading.views.pixels[is_used]
-    shares = alphabet.pixel_shares(pixels, reading.grid, slopes[is_used])
+    shares = alphabet.pixel_shares(pixels, reading.grid, slopes[is_used], reading.notes[is_used])
     if not alphabet.is_density:
         # A feature sees an edge, and cannot tell on which side of it the classes differ.
-        differences = np.subtract(*pictures)[reading.views.image[is_used]]
+        differences = _drawn(alphabet, between, reading.grid)[reading.views.image[is_used]]
         shares = _towards_details(shares, differences, _REACH)
     return np.flatnonzero(is_used), turn(shares[..., None], -reading.views.degrees[is_used])[..., 0]
 
@@ -112,7 +119,7 @@ def _expected_cells(
         slopes = np.nan_to_num(alphabet.slopes(plane.emissions), neginf=0)
         values = np.hstack([slopes, plane.emissions])
         expected[own] = reading.chart(plane).mean_cells(reading.cells[views[own]], values)
-    return np.nan_to_num(expected)
+    return np.where(np.isnan(expected), 0, expected)
 
 
 def _drawn(alphabet: Alphabet, emissions: np.ndarray, grid: Grid) -> np.ndarray:

@@ -84,6 +84,7 @@ class Reading(NamedTuple):
 
     ``cells`` are those of the views, on the ``grid``. ``base`` is the part of each
     view's score that no state affects. ``boxes`` are the views in the user's own pixels.
+    ``notes`` are what the terminals keep of each view, to explain it.
     """
 
     views: Views
@@ -91,6 +92,7 @@ class Reading(NamedTuple):
     cells: Cells
     base: np.ndarray
     boxes: Boxes
+    notes: np.ndarray
 
     def chart(self, plane: Plane) -> Chart:
         """Return a plane's chart for these views."""
@@ -114,8 +116,8 @@ def read(plane: Plane, taken: Taken) -> Reading:
     boxes = views.boxes.within(taken.boxes.take(views.image), pixels.shape[1:])
     if np.any(boxes.stop - boxes.start != frame.shape) or views.degrees.any():
         views = views._replace(pixels=alphabet.nearest(views.pixels))
-    statistics = alphabet.cell_statistics(views.pixels, grid)
+    statistics, notes = alphabet.read(views.pixels, grid)
     base = alphabet.log_base(views.pixels) - np.log(views.n_each)
     if frame.ground is not None:
         base -= alphabet.ground_scores(statistics, frame.ground)
-    return Reading(views, grid, Cells(statistics), base, boxes)
+    return Reading(views, grid, Cells(statistics), base, boxes, notes)

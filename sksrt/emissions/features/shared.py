@@ -127,13 +127,18 @@ class SharedGaussian(Alphabet):
 
     def cell_statistics(self, images: np.ndarray, grid: Grid) -> np.ndarray:
         """Return the statistics of each cell."""
+        return self.read(images, grid)[0]
+
+    def read(self, images: np.ndarray, grid: Grid) -> tuple[np.ndarray, np.ndarray]:
+        """Return the statistics, and each cell's observed share followed by its raw features."""
         assert self.whitening is not None
         values, observed = self.describe(images, grid)
         whitened = self.whitening.apply((values - self.whitening.mean) * _trust(observed))
         parts = [np.ones_like(observed)[..., None], whitened, *self._looks(images, grid)]
         statistics = np.concatenate(parts, -1, dtype=float)
         statistics *= observed[..., None]
-        return statistics.reshape(len(images), *cells_of(grid), -1)
+        notes = np.concatenate([observed[..., None], values], -1)
+        return statistics.reshape(len(images), *cells_of(grid), -1), notes
 
     def _looks(self, images: np.ndarray, grid: Grid) -> tuple[np.ndarray, np.ndarray]:
         """Return each cell's mean colour, and the grey detail within it."""
@@ -154,10 +159,12 @@ class SharedGaussian(Alphabet):
         """Refuse, since only a whole cell has features."""
         raise ValueError(f"{self.name} terminals describe cells rather than pixels.")
 
-    def pixel_shares(self, images: np.ndarray, grid: Grid, slopes: np.ndarray) -> np.ndarray:
+    def pixel_shares(
+        self, images: np.ndarray, grid: Grid, slopes: np.ndarray, notes: np.ndarray
+    ) -> np.ndarray:
         """Divide the cells' statistics times their ``slopes`` among the pixels."""
         assert self.whitening is not None
-        features = self.describe(images, grid)
+        features = Features(values=notes[..., 1:], observed=notes[..., 0])
         slopes = slopes.reshape(*features.observed.shape, -1) * features.observed[..., None]
         by_feature = self.whitening.pull_back(slopes[..., self._whitened_part])
         by_feature = by_feature * _trust(features.observed)
