@@ -1,5 +1,6 @@
 """Float images resampled: boxes to one shape, turns and warps, and maps carried back."""
 
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -62,6 +63,12 @@ def _taps(start: np.ndarray, stop: np.ndarray, n_from: int, n_to: int) -> np.nda
     taps = np.zeros((len(start), n_to, n_from))
     _write_taps(np.array(start, float), np.array(stop, float), taps)
     return taps
+
+
+@lru_cache(16)
+def stretching(n_from: int, n_to: int) -> np.ndarray:
+    """Return the (new pixel, old pixel) weights by which :func:`resize` stretches one axis."""
+    return _taps(np.zeros(1), np.full(1, n_from), n_from, n_to)[0]
 
 
 def _both_taps(boxes: Boxes, old: tuple[int, ...], new: tuple[int, ...]) -> list[np.ndarray]:

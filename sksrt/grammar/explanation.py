@@ -91,35 +91,40 @@ def _view_shares(
     alphabet, statistics = planes[0].alphabet, reading.cells.statistics
     slopes, is_used = np.zeros_like(statistics), np.zeros(len(statistics), bool)
     between = np.zeros_like(statistics[: len(chosen)])
+    # A feature sees an edge, and cannot tell on which side of it the classes differ. Their pictures
+    # can, unless their states have no place.
+    has_layout = len(planes[0].emissions) >= statistics[0, ..., 0].size
+    draws, size = has_layout and not alphabet.is_density, statistics.shape[3]
     for sign, classes in (1, chosen), (-1, rivals):
         own = classes[reading.views.image]
         views = reading.views.best(by_view[np.arange(len(own)), own])
-        own_slopes, emissions = np.split(_expected_cells(planes, reading, views, classes), 2, -1)
-        slopes[views] += sign * own_slopes
+        expected = sign * _expected_cells(planes, reading, views, classes, draws)
+        slopes[views] += expected[..., :size]
         is_used[views] = True
-        between += sign * emissions
+        if draws:
+            between += expected[..., size:]
     pixels = reading.views.pixels[is_used]
     shares = alphabet.pixel_shares(pixels, reading.grid, slopes[is_used], reading.notes[is_used])
-    if not alphabet.is_density:
-        # A feature sees an edge, and cannot tell on which side of it the classes differ.
+    if draws:
         differences = _drawn(alphabet, between, reading.grid)[reading.views.image[is_used]]
         shares = _towards_details(shares, differences, _REACH)
     return np.flatnonzero(is_used), turn(shares[..., None], -reading.views.degrees[is_used])[..., 0]
 
 
 def _expected_cells(
-    planes: Sequence[Plane], reading: Reading, views: np.ndarray, classes: np.ndarray
+    planes: Sequence[Plane], reading: Reading, views: np.ndarray, classes: np.ndarray, draws: bool
 ) -> np.ndarray:
-    """Return each cell's posterior mean slopes and then emission, under its view's class."""
+    """Return each cell's posterior mean slopes, then its emission if it ``draws``, by class."""
     alphabet, (_, *shape, size) = planes[0].alphabet, reading.cells.statistics.shape
-    expected = np.empty((len(views), *shape, 2 * size))
+    expected = np.empty((len(views), *shape, (1 + draws) * size))
     for k in np.unique(classes).tolist():
         plane, own = planes[k], classes == k
         # A statistic of probability zero is never seen with its state, so its slope is moot.
         slopes = np.nan_to_num(alphabet.slopes(plane.emissions), neginf=0)
-        values = np.hstack([slopes, plane.emissions])
+        values = np.hstack([slopes, plane.emissions]) if draws else slopes
         expected[own] = reading.chart(plane).mean_cells(reading.cells[views[own]], values)
-    return np.where(np.isnan(expected), 0, expected)
+    expected[np.isnan(expected)] = 0
+    return expected
 
 
 def _drawn(alphabet: Alphabet, emissions: np.ndarray, grid: Grid) -> np.ndarray:

@@ -30,6 +30,11 @@ class Grower(ABC):
     def grow(self, sample: Sample, rng: np.random.Generator, n_jobs: int | None) -> Fit:
         """Return the grammar that EM starts from, and its prior."""
 
+    @property
+    def promise(self) -> float:
+        """How much more weight its grammars deserve than their quick rehearsal earns."""
+        return 1.0
+
     def for_rehearsal(self) -> "Grower":
         """Return a quicker grower whose scores are alike."""
         return self

@@ -87,7 +87,7 @@ class Parts(Strategy):
     @property
     def pose_price(self) -> float:
         """The share of the loss to save. A turn taken by chance does more harm than a box."""
-        return 0.3 if self.rotation else 0.15
+        return 0.3 if self.rotation else 0.05
 
     def poses(self, training: TrainingSet) -> list["Strategy"]:
         """Return this strategy upright and in place, and then in any poses worth a rehearsal."""
@@ -236,6 +236,13 @@ class PartsGrower(Grower):
     n_states: int
     warp: Warp
     frame: Frame | None = None
+
+    @property
+    def promise(self) -> float:
+        """It grows once the rehearsal no longer gets its usual share of the examples."""
+        return float(
+            np.clip(self.n_examples * _REHEARSAL_EFFORT / _MOST_REHEARSAL_EXAMPLES, 1, 2) ** 1.5
+        )
 
     def for_rehearsal(self) -> Grower:
         """Make fewer copies."""

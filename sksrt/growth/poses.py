@@ -49,7 +49,8 @@ def nominate(training: TrainingSet, boxings: list[bool], turn: float | None) -> 
             poses.append(turning)
     plainest, *others = poses
     fewest = min(pose.n_misses for pose in poses)
-    bound = min(_NOMINEE_SHARE * plainest.n_misses, fewest / _NOMINEE_SHARE) + _NOMINEE_MARGIN
+    share = 1 if training.survey.has_plain_ground else _NOMINEE_SHARE
+    bound = min(share * plainest.n_misses, fewest / _NOMINEE_SHARE) + _NOMINEE_MARGIN
     return [plainest, *(pose for pose in others if pose.n_misses < bound)]
 
 

@@ -61,6 +61,8 @@ class _Prepared(NamedTuple):
 class Rehearsal(ABC):
     """One candidate, tried on ``training.held_out``."""
 
+    promise = 1.0  # see Grower
+
     def __init__(self, training: TrainingSet) -> None:
         self.training, self.held = training, training.held_out
 
@@ -106,6 +108,7 @@ class GrownRehearsal(Rehearsal):
     def __init__(self, grower: Grower, training: TrainingSet) -> None:
         super().__init__(training)
         self._grower, self._known = grower, dict[tuple[int, int], Grammar]()
+        self.promise = grower.promise
 
     def grower(self, n_jobs: int | None) -> Grower:
         """Return the grower."""

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from ..._resampling import resize
+from ..._resampling import resize, stretching
 from ...structure import Grid
 from ..base import Alphabet, PartStyle
 from ..survey import Survey, observed_mean
@@ -223,8 +223,9 @@ class SharedGaussian(Alphabet):
         cells = emissions[labels[np.ix_(grid[0][:-1], grid[1][:-1])].ravel()]
         colours = self.mean(cells)[:, None] + cells[:, -(_THUMBNAIL**2) :, None] * self.bands[:, 0]
         tiles = colours.reshape(*cells_of(grid), _THUMBNAIL, _THUMBNAIL, -1).swapaxes(1, 2)
-        small = tiles.reshape(1, len(tiles) * _THUMBNAIL, -1, self.n_channels)
-        return resize(small, labels.shape)[0]
+        small = tiles.reshape(len(tiles) * _THUMBNAIL, -1, self.n_channels)
+        rows, columns = map(stretching, small.shape[:2], labels.shape)
+        return np.moveaxis(rows @ np.moveaxis(small, 2, 0) @ columns.T, 0, 2)
 
 
 def spread_over_pixels(cells: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:

@@ -228,7 +228,7 @@ class ClassChooser:
             )
             if not is_wide.all() and not weights[~is_wide].any():  # the rest have more evidence
                 weights[is_wide] = self._weights([trials[k] for k in np.flatnonzero(is_wide)])
-            return weights
+            return weights * [trial.rehearsal.promise for trial in trials]
         weights, believed = np.zeros(len(trials)), np.flatnonzero(beliefs >= beliefs.max())
         scores, _ = self._evidence([trials[k] for k in believed])
         weights[believed] = calibration.believed_weights(scores, np.ones(len(believed)))
