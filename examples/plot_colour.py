@@ -20,14 +20,14 @@ photographs = [data.immunohistochemistry(), data.chelsea(), data.coffee(), data.
 
 def crops(photographs, n_each):
     y = np.repeat(np.arange(len(photographs)), n_each)
-    corners = [rng.integers(np.array(photographs[k].shape[:2]) - 32) for k in y]
+    corners = [rng.integers(np.array(photographs[k].shape[:2]) - 10) for k in y]
     return np.array(
-        [photographs[k][a : a + 32, b : b + 32] for k, (a, b) in zip(y, corners, strict=True)]
+        [photographs[k][a : a + 10, b : b + 10] for k, (a, b) in zip(y, corners, strict=True)]
     ), y
 
 
 # Training crops come from the upper halves, and test crops from the lower ones.
-X, y = crops([image[: len(image) // 2] for image in photographs], 8)
+X, y = crops([image[: len(image) // 2] for image in photographs], 30)
 X_test, y_test = crops([image[len(image) // 2 :] for image in photographs], 50)
 classifier = SRTClassifier(random_state=0, n_jobs=-1).fit(X, y)
 print(classifier.init_, classifier.emission_, sep="\n")

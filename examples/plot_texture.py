@@ -3,7 +3,7 @@ Textures
 ========
 
 A crop of a surface has no layout to learn. The held-out images choose ``Texture``, whose states
-have no place. On the right are samples of the states that each class's grammar found.
+have no place. On the right are the patches that its terminals learned.
 """
 
 import matplotlib.pyplot as plt
@@ -11,7 +11,7 @@ import numpy as np
 from skimage import data
 
 from sksrt import SRTClassifier
-from sksrt.plotting import GrammarDisplay
+from sksrt.plotting import TerminalDisplay
 
 rng = np.random.default_rng(0)
 
@@ -36,6 +36,6 @@ print(f"Accuracy: {classifier.score(X_test, y_test):.0%}")
 figure, (left, right) = plt.subplots(1, 2, figsize=(10, 3.6), layout="constrained")
 left.imshow(np.vstack([np.hstack(X_test[y_test == k][:8]) for k in range(4)]), "gray")
 left.set(title="Test images, one class a row", xticks=[], yticks=[])
-GrammarDisplay.from_estimator(classifier, n_samples=8, ax=right)
-right.set_title("What the grammars expect")
+TerminalDisplay.from_estimator(classifier, ax=right)
+right.set_title("Learned terminals")
 plt.show()

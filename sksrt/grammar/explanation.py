@@ -142,7 +142,7 @@ def _towards_details(shares: np.ndarray, pictures: np.ndarray, reach: float) -> 
         return uniform_filter(uniform_filter(maps, size, mode=mode), size, mode=mode)
 
     channels = np.moveaxis(pictures, 3, 0)
-    squares = sum((c - blurred(c, _SURROUNDINGS * reach, "reflect")) ** 2 for c in channels)
+    squares = np.sum([(c - blurred(c, _SURROUNDINGS * reach, "reflect")) ** 2 for c in channels], 0)
     usual = squares.mean((1, 2), keepdims=True)
     appeal = squares / np.where(usual > 0, usual, 1) + _LEAST_APPEAL
     return appeal * blurred(shares / blurred(appeal))
