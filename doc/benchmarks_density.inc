@@ -19,7 +19,7 @@ and ``masks`` for the second. DINOv2 is the small pretrained model, used in Patc
    "A coin with a 4×4 spot, from 1, 5 or 50 images", 1.000, , , ,
 
 The default threshold passes 98% of the new good solar cells and 95% of the commutators, and a third
-of the bad ones of each.
+of the bad ones of each. On those two, fitting and scoring take a tenth and a fifth of DINOv2's time.
 
 The constants were set on synthetic defects in the good training images and in scikit-image's
 photographs, on other images of MNIST and Fashion, and on another split of ``load_digits``. The two

@@ -70,7 +70,7 @@ Mean PSNR over the whole of each Kodak green plane, beside OpenCV's ``INPAINT_FS
    :header: Loss, Planes, ``inpaint``, FSR_FAST
 
    Half of the pixels at random, Every fourth, 33.8 dB, 31.9 dB
-   300 holes of 8×8 at random, All, 40.0 dB, 39.0 dB
+   300 holes of 8×8 at random, All, 39.9 dB, 39.0 dB
 
 Segmenter: speed and memory
 ---------------------------
@@ -80,11 +80,11 @@ These are from ``--parts ratios``. Below the first row, images are Kodak's.
 .. csv-table::
    :header: Job, Peer, Our time over the peer's
 
-   Fit and segment an Outex mosaic, Release 0.1.0, 0.43
-   ``code_length`` of a green plane, JPEG XL, 0.68
-   ``code_length`` in colour, JPEG XL, 0.71
-   ``inpaint`` of holes, FSR_FAST, 0.64
-   ``inpaint`` of scattered losses, FSR_FAST, 0.25
+   Fit and segment an Outex mosaic, Release 0.1.0, 0.44
+   ``code_length`` of a green plane, JPEG XL, 0.64
+   ``code_length`` in colour, JPEG XL, 0.66
+   ``inpaint`` of holes, FSR_FAST, 0.7 to 0.9
+   ``inpaint`` of scattered losses, FSR_FAST, 0.49
 
 ``segment`` without textures takes time linear in the pixels. Peak memory here is that of the whole
 process, of which about 300 MB is Python, the libraries and the fit.
