@@ -94,6 +94,7 @@ def resample(
     result = resampled(images - outside) + outside if outside.any() else resampled(images)
     if has_holes:
         result[resampled(holes) > 0.5] = np.nan
+        result[holes.all((1, 2, 3))] = np.nan  # nothing shows what lies beyond it, either
     return result
 
 
