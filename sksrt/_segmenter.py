@@ -80,7 +80,7 @@ class QuadtreeARSegmenter(CallbackSupportMixin, TransformerMixin, BaseEstimator)
     ----------
     n_textures_ : int or None
         The number of textures, if there are any.
-    texture_labels_ : ndarray of shape (n_textures_,) or None
+    texture_labels_ : ndarray of shape (``n_textures_``,) or None
         Their labels in rising order: the scribbled ones and the next numbers, or those from 0.
     split_prob_ : ndarray
         The prior probability of a split at each depth of the largest training image's tree.
