@@ -63,7 +63,7 @@ class BaseClassifier(BaseSRT):
     @staticmethod
     def _budget(n_images: float, n_cells: int) -> Budget:
         # More is always a little better.
-        n_examples = np.clip(330 * n_images**0.45, min(14_400 / np.sqrt(n_cells), 1800), 5500)
+        n_examples = np.clip(200 * n_images**0.66, min(14_400 / np.sqrt(n_cells), 1800), 9000)
         return Budget(n_examples, n_states=n_examples / 24)
 
     def _learn(self, batch: Labelled, resume: bool, advance: Advance) -> Iterator[Fits]:
@@ -83,8 +83,9 @@ class BaseClassifier(BaseSRT):
         yield from self._fit_classes(samples, seed, EM.converge)
         self._plausibility = Plausibility()
         if self._page_intake:
-            # The probe has been through the intake already.
-            grammars = [replace(self.grammars_[k], intake=None) for k in samples]
+            grammars = [self.grammars_[k] for k in samples]
+            # The first grammar takes images in for all, and the probe has been taken in already.
+            grammars[0] = replace(grammars[0], intake=None)
             # Clutter makes new images fit as poorly as photographs can.
             is_cluttered = any(p.frame and p.frame.has_clutter for p in grammars[0].planes)
             are_figures = self._page_intake.ground is not None and not is_cluttered

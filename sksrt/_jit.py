@@ -13,6 +13,8 @@ from numba import njit
 # It has no documented way to change either.
 from numba.core.caching import FunctionCache, IndexDataCacheFile
 
+_DEFAULTS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+
 
 @cache
 def _source_digest() -> str:
@@ -42,7 +44,7 @@ def kernel(**options: Any) -> Callable[[Callable[..., Any]], Any]:
     """Return a decorator that compiles lazily, frees the GIL and caches on disk if it can."""
 
     def decorate(function: Callable[..., Any]) -> Any:
-        compiled = njit(**{"nogil": True, "error_model": "numpy", **options})(function)
+        compiled = njit(**_DEFAULTS | options)(function)
         with suppress(RuntimeError):  # numba found no folder that it may write to
             compiled._cache = _KernelCache(function)
         return compiled

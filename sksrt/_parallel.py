@@ -14,6 +14,8 @@ from joblib.parallel import get_active_backend
 from sklearn.utils.parallel import Parallel, delayed
 from tqdm.auto import tqdm
 
+_QUICK_OPERATIONS = 3e7  # work with no more to do returns soon enough
+
 Result = TypeVar("Result")
 
 
@@ -47,11 +49,16 @@ def plain_interrupts() -> Iterator[None]:
         raise (cause if isinstance(cause, KeyboardInterrupt) else error) from None
 
 
-def interruptibly(work: Callable[[], Result], abandon: Callable[[], Any] = bool) -> Result:
+def interruptibly(
+    work: Callable[[], Result], n_operations: float, abandon: Callable[[], Any] = bool
+) -> Result:
     """Do compiled work that may be long in a thread of its own, so that Ctrl-C is heard at once.
 
-    ``abandon`` is then called, to tell the work that it may stop.
+    ``abandon`` is then called, to tell the work that it may stop. An operation is about one
+    instruction of an inner loop.
     """
+    if n_operations < _QUICK_OPERATIONS:
+        return work()
     outcome: Future[Result] = Future()
 
     def run() -> None:

@@ -21,7 +21,7 @@ class Boxes(NamedTuple):
     @classmethod
     def whole(cls, images: np.ndarray) -> "Boxes":
         """Return the boxes that are just the images."""
-        return cls(np.zeros((len(images), 2)), np.tile(images.shape[1:3], (len(images), 1)) * 1.0)
+        return cls(np.zeros((len(images), 2)), np.full((len(images), 2), images.shape[1:3], float))
 
     def take(self, rows: Any) -> "Boxes":
         """Return some of the boxes."""
@@ -65,10 +65,10 @@ def _taps(start: np.ndarray, stop: np.ndarray, n_from: int, n_to: int) -> np.nda
     return taps
 
 
-@lru_cache(16)
-def stretching(n_from: int, n_to: int) -> np.ndarray:
-    """Return the (new pixel, old pixel) weights by which :func:`resize` stretches one axis."""
-    return _taps(np.zeros(1), np.full(1, n_from), n_from, n_to)[0]
+@lru_cache(64)
+def _stretching(n_from: int, n_to: int) -> np.ndarray:
+    """Return the weights of one box that is the whole axis."""
+    return _taps(np.zeros(1), np.full(1, n_from), n_from, n_to)
 
 
 def _both_taps(boxes: Boxes, old: tuple[int, ...], new: tuple[int, ...]) -> list[np.ndarray]:
@@ -82,12 +82,18 @@ def resample(
 
     A new pixel is NaN where most of its source is.
     """
-    rows, columns = (taps[:, None] for taps in _both_taps(boxes, images.shape[1:3], shape))
     outside = np.broadcast_to(beyond, (len(images), images.shape[3]))[:, None, None]
+    return _resampled(images, *_both_taps(boxes, images.shape[1:3], shape), outside)
+
+
+def _resampled(
+    images: np.ndarray, rows: np.ndarray, columns: np.ndarray, outside: np.ndarray
+) -> np.ndarray:
+    down, across = rows[:, None], columns.mT.copy()[:, None]  # BLAS is slower with a transpose
 
     def resampled(values: np.ndarray) -> np.ndarray:
-        planes = np.ascontiguousarray(np.moveaxis(values, 3, 1), float)
-        return np.ascontiguousarray(np.moveaxis(rows @ planes @ columns.mT, 1, 3))
+        planes = np.ascontiguousarray(values.transpose(0, 3, 1, 2), float)
+        return np.ascontiguousarray((down @ planes @ across).transpose(0, 2, 3, 1))
 
     has_holes = (holes := np.isnan(images)).any()
     images = fill_holes(images) if has_holes else images
@@ -102,7 +108,8 @@ def resize(images: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
     """Stretch whole images to one height and width."""
     if images.shape[1:3] == tuple(shape):
         return images
-    return resample(images, Boxes.whole(images[:1]), shape)
+    rows, columns = map(_stretching, images.shape[1:3], shape)
+    return _resampled(images, rows, columns, outside=np.zeros(1))
 
 
 def carry_back(maps: np.ndarray, boxes: Boxes, shape: tuple[int, ...]) -> np.ndarray:
@@ -150,6 +157,15 @@ def _flatten_curvature(images: np.ndarray, holes: np.ndarray) -> None:
                             around = _laplacian(plane, y - 1, x) + _laplacian(plane, y + 1, x)
                             around += _laplacian(plane, y, x - 1) + _laplacian(plane, y, x + 1)
                             plane[y, x] -= (around - 4 * _laplacian(plane, y, x)) / _STIFFNESS
+
+
+def border_of(images: np.ndarray) -> np.ndarray:
+    """Return each image's outermost pixels, along axis 1."""
+    is_border = np.ones(images.shape[1:3], bool)
+    is_border[1:-1, 1:-1] = False
+    return images.reshape(len(images), is_border.size, *images.shape[3:]).take(
+        np.flatnonzero(is_border), 1
+    )
 
 
 def scaled_shape(shape: tuple[int, ...], least_side: int, most_side: int) -> tuple[int, int]:

@@ -119,12 +119,22 @@ def test_an_unknown_class_scores_low(model):
 
 
 def test_a_large_class_does_not_swallow_a_small_one():
+    many, labels, test, truth = digits((3, 9), n_train=35, n_test=25)
+    few, uneven = np.r_[0:3, 35:38], np.r_[0:38]
+    before, after = (
+        recall_score(truth, quick().fit(many[rows], labels[rows]).predict(test), average=None)
+        for rows in (few, uneven)
+    )
+    assert after.mean() > before.mean() - 0.02
+    assert after[1] > before[1] - 0.1
+
+
+def test_more_images_of_one_class_help_on_average():
     def recalls(pair, rows):
         many, labels, test, truth = digits(pair, n_train=35, n_test=22)
         predicted = quick().fit(many[rows], labels[rows]).predict(test)
         return recall_score(truth, predicted, labels=pair, average=None)
 
-    # One pair has too few test images to show a change of two points.
     pairs = (3, 9), (9, 3), (5, 9), (9, 5), (7, 9), (9, 7), (3, 8), (8, 3)
     few, uneven = np.r_[0:3, 35:38], np.r_[0:38]
     before, after = (np.mean([recalls(pair, rows) for pair in pairs], 0) for rows in (few, uneven))

@@ -169,29 +169,32 @@ def multiply_children(
 ) -> None:
     """Sum each pair of child states over a cell's cuts, into row ``slot`` of ``work.pairs``.
 
-    The result is times ``factor / 2**top``. The children stay in ``work.first``, which carries
-    that scale, and ``work.second``.
+    The result is times ``factor / 2**top``. For a full split the children stay in ``work.first``,
+    which carries that scale, and ``work.second``.
     """
     chart, n_cuts = work.chart, cuts.end - cuts.begin
     n_first, n_second = plan.blocks[split.first].n_states, plan.blocks[split.second].n_states
+    row = slot * (split.n_pairs + 1)  # one spare, or rows would compete for the same cache sets
     for cut in range(n_cuts):
         a, b = children(plan, cuts, cuts.begin + cut)
         scale = scale_down(load(chart, a) + load(chart, b) - top) * factor
-        for k in range(n_first):
-            store(work.first, cut * n_first + k, load(chart, a + 1 + k) * scale)
-        for k in range(n_second):
-            store(work.second, cut * n_second + k, load(chart, b + 1 + k))
-    row = slot * (split.n_pairs + 1)  # one spare, or rows would compete for the same cache sets
-    if split.n_listed:
-        for k in range(n_first):
-            total = splat(0.0)
-            for at in range(k, n_cuts * n_first, n_first):
-                total = add_product(maximize, total, load(work.first, at), load(work.second, at))
-            store(work.pairs, row + k, total)
-    else:
-        first, second = Matrix(work.first, 0, 1, n_first), Matrix(work.second, 0, n_second, 1)
+        if split.n_listed:
+            for k in range(n_first):
+                total = load(work.pairs, row + k) if cut else splat(0.0)
+                first, second = load(chart, a + 1 + k) * scale, load(chart, b + 1 + k)
+                store(work.pairs, row + k, add_product(maximize, total, first, second))
+        else:
+            for k in range(n_first):
+                store(work.first, cut * n_first + k, load(chart, a + 1 + k) * scale)
+            for k in range(n_second):
+                store(work.second, cut * n_second + k, load(chart, b + 1 + k))
+    if not split.n_listed:
+        firsts, seconds = Matrix(work.first, 0, 1, n_first), Matrix(work.second, 0, n_second, 1)
         out = Matrix(work.pairs, row, n_second, 1)
-        matmul(maximize, out, first, second, Product(n_first, n_second, n_cuts))
+        matmul(maximize, out, firsts, seconds, Product(n_first, n_second, n_cuts))
+    elif not n_cuts:
+        for k in range(n_first):
+            store(work.pairs, row + k, splat(0.0))
 
 
 @helper
@@ -230,7 +233,7 @@ def _rescale(peak: Lanes, top: Lanes) -> tuple[Lanes, Lanes]:
 def _join(maximize: bool | None, plan: Plan, weights: Weights, work: Workspace, task: Any) -> None:
     chart, block, split = work.chart, plan.blocks[task.block], plan.splits[task.split]
     n_states, axis, tile = block.n_states, split.axis, tile_size(split)
-    n_cells = count_cells(task)
+    n_cells, is_sole = count_cells(task), task.sole
     for start in range(0, n_cells, tile):
         count = min(tile, n_cells - start)
         for slot in range(count):
@@ -258,15 +261,15 @@ def _join(maximize: bool | None, plan: Plan, weights: Weights, work: Workspace, 
                 smallest += if_above(value, _TRUSTED, 0.0, value)
             store(work.doubt, 0, load(work.doubt, 0) + smallest)
             exponent, factor = _rescale(peak * preference, load(work.tops, slot))
-            before = splat(-np.inf) if task.sole else load(chart, cell)
+            before = splat(-np.inf) if is_sole else load(chart, cell)
             top = larger(before, exponent)
             kept, factor = scale_down(before - top), factor * preference
             added = scale_down(exponent - top)
             store(chart, cell, top)
             for j in range(n_states):
-                old = splat(0.0) if task.sole else load(chart, cell + 1 + j) * kept
-                new = load(work.states, slot * n_states + j) * factor
-                value = add_product(maximize, old, new, added)
+                value = load(work.states, slot * n_states + j) * factor
+                if not is_sole:
+                    value = add_product(maximize, load(chart, cell + 1 + j) * kept, value, added)
                 store(chart, cell + 1 + j, if_above(value, 0.0, larger(value, 2.0**FLOOR), 0.0))
 
 
@@ -323,7 +326,8 @@ def sum_boxes(
 @helper
 def _emit(plan: Plan, weights: Weights, work: Workspace, integral: np.ndarray, task: Any) -> None:
     chart, block, size = work.chart, plan.blocks[task.block], weights.n_statistics
-    n_states, emission = block.n_states, plan.emission_of[block.first_state]
+    n_states, first_state = block.n_states, block.first_state
+    emission = plan.emission_of[first_state]
     for start in range(0, count_cells(task), TILE):
         count = min(TILE, count_cells(task) - start)
         sum_boxes(plan, work, integral, task, start, count, size)
@@ -347,7 +351,7 @@ def _emit(plan: Plan, weights: Weights, work: Workspace, integral: np.ndarray, t
             cell, preference = locate(plan, block, 0, row, column)
             top, log2_preference = splat(-np.inf), 0.0 if preference == 1 else np.log2(preference)
             for j in range(n_states):
-                log2_weight = weights.log2_stop[block.first_state + j] + log2_preference
+                log2_weight = weights.log2_stop[np.uint64(first_state + j)] + log2_preference
                 value = load(work.states, slot * n_states + j) + log2_weight
                 store(chart, cell + 1 + j, value)
                 top = larger(value, top)

@@ -21,7 +21,6 @@ from .surround import Tally, count_images
 
 _PLANS: WeakKeyDictionary[Structure, dict[Any, Plan]] = WeakKeyDictionary()
 _PLANS_KEPT = 4
-_QUICK_OPERATIONS = 3e7  # a kernel with no more to do returns soon enough for Ctrl-C
 
 
 def _plan_for(structure: Structure, shape: tuple[int, ...], sizes_only: bool) -> Plan:
@@ -77,8 +76,11 @@ class Chart:
             rules = np.bincount(merger.rule_places, rules, structure.n_rules.sum())
         self.plan = _plan_for(structure, self.shape, blank and structure.is_shift_invariant)
         self.lines = structure.lines(shape)
-        slopes = grammar.slopes / np.log(2)
-        forbidden = np.isneginf(slopes)
+        slopes = grammar.slopes * (1 / np.log(2))
+        forbidden = np.empty(0)
+        if slopes.min(initial=0) == -np.inf:
+            forbidden = 1.0 * np.isneginf(slopes)
+            slopes[forbidden > 0] = 0
         only_picks = len(slopes) == slopes.shape[1] and np.all(
             grammar.slopes == np.eye(len(slopes))
         )
@@ -88,8 +90,8 @@ class Chart:
                 rules=rules.copy(),  # a read-only array would have the kernels compiled again
                 rule_exponents=exponents.astype(float),
                 log2_stop=np.log2(grammar.stop),
-                slopes=np.empty(0) if only_picks else np.where(forbidden, 0, slopes).ravel(),
-                forbidden=forbidden[: len(slopes) * forbidden.any()].astype(float).ravel(),
+                slopes=np.empty(0) if only_picks else slopes.ravel(),
+                forbidden=forbidden.ravel(),
                 n_statistics=slopes.shape[1],
             )
 
@@ -219,10 +221,8 @@ class Chart:
         return scores
 
     def _run(self, kernel: Callable[[], None], work: Workspace, n_images: int) -> None:
-        if self.plan.n_operations * -(-n_images // LANES) < _QUICK_OPERATIONS:
-            kernel()
-        else:
-            interruptibly(kernel, abandon=partial(work.abandoned.fill, 1))
+        n_operations = self.plan.n_operations * -(-n_images // LANES)
+        interruptibly(kernel, n_operations, abandon=partial(work.abandoned.fill, 1))
 
     def _descend(
         self, work: Workspace, lane: int, root: int, dice: Any, log_probability: float
@@ -247,6 +247,7 @@ class Charts:
 
     def for_shape(self, shape: tuple[int, ...], blank: bool = False) -> Chart:
         """Return the chart for images of this height and width."""
+        blank = blank and self._grammar.structure.is_shift_invariant  # or it is no smaller
         chart = self._latest.get(blank)
         if chart is None or chart.shape != tuple(shape[:2]):
             chart = self._latest[blank] = Chart(self._grammar, shape, blank)

@@ -117,10 +117,12 @@ def _unjoin(plan: Plan, weights: Weights, work: Workspace, tally: Tally, task: A
             to_second = n_cuts * n_first
             if split.n_listed:
                 for cut in range(n_cuts):
+                    a, b = children(plan, cuts, cuts.begin + cut)
+                    scale = scale_down(load(chart, a) + load(chart, b) - top) * factor
                     for k in range(n_first):
                         at, pair = cut * n_first + k, load(tally.pairs, row + k)
-                        store(tally.child, at, pair * load(work.second, at))
-                        store(tally.child, to_second + at, pair * load(work.first, at))
+                        store(tally.child, at, pair * load(chart, b + 1 + k))
+                        store(tally.child, to_second + at, pair * (load(chart, a + 1 + k) * scale))
             else:
                 pairs, sibling = (
                     Matrix(tally.pairs, row, n_second, 1),

@@ -5,6 +5,7 @@ from .categorical import Categorical
 from .contrast import Contrast
 from .edges import Edges
 from .gaussian import Gaussian
+from .grain import Grain
 from .grey import Grey
 from .learned import Learned
 from .reflectance import Reflectance
@@ -15,7 +16,6 @@ from .tones import Tones
 __all__ = ["KINDS", "Alphabet", "Survey", "normalize"]
 
 # By the name that ``emission`` takes. A density takes the first that suits its images.
-KINDS: dict[str, type[Alphabet]] = {
-    kind.name: kind
-    for kind in (Categorical, Grey, Gaussian, Edges, Contrast, Learned, Reflectance, Surface, Tones)
-}
+_OF_PIXELS = Categorical, Grey, Gaussian
+_OF_NEIGHBOURHOODS = Edges, Contrast, Grain, Learned, Reflectance, Surface, Tones
+KINDS: dict[str, type[Alphabet]] = {kind.name: kind for kind in _OF_PIXELS + _OF_NEIGHBOURHOODS}

@@ -9,7 +9,7 @@ Images here are float arrays of shape (n, height, width, channels).
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
@@ -104,9 +104,12 @@ class Alphabet(ABC):
                 statistics = np.add.reduceat(statistics, lines[:-1], axis)
         return statistics
 
-    def read(self, images: np.ndarray, grid: Grid) -> tuple[np.ndarray, np.ndarray]:
-        """Return :meth:`cell_statistics`, and notes on each image for :meth:`pixel_shares`."""
-        return self.cell_statistics(images, grid), np.empty((len(images), 0))
+    def read(self, images: np.ndarray, grid: Grid) -> tuple[np.ndarray, Any]:
+        """Return :meth:`cell_statistics`, and notes for :meth:`pixel_shares`.
+
+        The notes are a named tuple of arrays, with a row for each image, or None.
+        """
+        return self.cell_statistics(images, grid), None
 
     def values_per_image(self, shape: tuple[int, ...], n_statistics: int) -> int:
         """Return about how many floats it takes to describe one image."""
@@ -118,7 +121,7 @@ class Alphabet(ABC):
         return shape[0] * shape[1] if self.is_density else n_cells * n_statistics
 
     def pixel_shares(
-        self, images: np.ndarray, grid: Grid, slopes: np.ndarray, notes: np.ndarray
+        self, images: np.ndarray, grid: Grid, slopes: np.ndarray, notes: Any
     ) -> np.ndarray:
         """Divide the cells' statistics times their ``slopes`` among the pixels."""
         return np.einsum("nyxk,nyxk->nyx", self.statistics(images), per_pixel(slopes, grid))
@@ -199,6 +202,11 @@ class Alphabet(ABC):
         raise ValueError(f"{type(self).__name__} terminals do not describe pixel values.")
 
 
+def pixel_grid(shape: tuple[int, ...]) -> Grid:
+    """Return the lines that make a cell of every pixel."""
+    return np.arange(shape[0] + 1), np.arange(shape[1] + 1)
+
+
 def per_pixel(cells: np.ndarray, grid: Grid) -> np.ndarray:
     """Repeat the value of each image's cells for every pixel in them."""
     return np.repeat(np.repeat(cells, np.diff(grid[0]), 1), np.diff(grid[1]), 2)
@@ -207,5 +215,8 @@ def per_pixel(cells: np.ndarray, grid: Grid) -> np.ndarray:
 def normalize(counts: np.ndarray, n_groups: int = 1) -> np.ndarray:
     """Scale each of the equal groups along the last axis to sum to 1, or to be uniform if empty."""
     grouped = counts.reshape(*counts.shape[:-1], n_groups, -1)
-    grouped = np.where(grouped.sum(-1, keepdims=True) > 0, grouped, 1.0)
-    return (grouped / grouped.sum(-1, keepdims=True)).reshape(counts.shape)
+    totals = np.einsum("...k->...", grouped)[..., None]  # sum is slow along a short axis
+    if not np.all(is_used := totals > 0):
+        grouped = np.where(is_used, grouped, 1.0)
+        totals = np.where(is_used, totals, grouped.shape[-1])
+    return (grouped / totals).reshape(counts.shape)

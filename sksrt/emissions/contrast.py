@@ -9,7 +9,7 @@ from .._resampling import scaled_shape
 from .._state import saved_as
 from ..structure import Grid
 from .edges import Edges
-from .features.bands import in_own_contrast, principal_bands
+from .features.bands import in_own_contrast, mixed, principal_bands
 from .survey import Survey
 
 _LARGEST_SIDE = 32
@@ -68,4 +68,4 @@ class Contrast(Edges):
 
 
 def _stretched(images: np.ndarray, band: np.ndarray) -> np.ndarray:
-    return in_own_contrast(np.einsum("nyxc,c->nyx", images, band[:, 0]))[..., None]
+    return in_own_contrast(mixed(images, band[:, 0]))[..., None]

@@ -5,7 +5,7 @@ is no density over pixels, and serves only to compare classes.
 """
 
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from scipy.ndimage import gaussian_filter
@@ -15,7 +15,7 @@ from .._state import saved_as
 from ..lanes.matmul import helper
 from ..lanes.simd import LANES, Lanes, if_above, lane_sum, larger, load, splat, sqrt, store
 from ..structure import Grid
-from .base import Alphabet, PartStyle, normalize
+from .base import Alphabet, PartStyle, normalize, pixel_grid
 from .survey import Survey, observed_mean
 
 # How many observations the edges of one cell count as, and its tones relative to that.
@@ -214,9 +214,7 @@ class Edges(Alphabet):
 
     def statistics(self, images: np.ndarray) -> np.ndarray:
         """Return each pixel's counts."""
-        return self.cell_statistics(
-            images, (np.arange(images.shape[1] + 1), np.arange(images.shape[2] + 1))
-        )
+        return self.cell_statistics(images, pixel_grid(images.shape[1:3]))
 
     def cell_statistics(self, images: np.ndarray, grid: Grid) -> np.ndarray:
         """Return the counts in each cell. A pixel is shared between the nearest cells' centres."""
@@ -252,7 +250,7 @@ class Edges(Alphabet):
         return np.repeat([self.edge_weight, self.tone_weight], [_SHAPE, 2 * self.n_tones])
 
     def pixel_shares(
-        self, images: np.ndarray, grid: Grid, slopes: np.ndarray, notes: np.ndarray
+        self, images: np.ndarray, grid: Grid, slopes: np.ndarray, notes: Any
     ) -> np.ndarray:
         """Share each pixel's score with the neighbours that its edge was found from."""
         return gaussian_filter(super().pixel_shares(images, grid, slopes, notes), (0, 1.5, 1.5))

@@ -10,7 +10,8 @@ from scipy.ndimage import uniform_filter
 from .._resampling import Boxes, carry_back, fill_holes, resize, scaled_shape
 from .._state import saved_as
 from ..structure import Grid
-from .features.dictionary import Dictionary, within_patches
+from .features.bands import mixed
+from .features.dictionary import Dictionary, is_read, within_patches
 from .features.shared import Features, SharedGaussian, cells_of, pooling_weights, spread_over_pixels
 from .survey import Survey
 
@@ -32,6 +33,12 @@ class _Scale(NamedTuple):
     def observed(self) -> np.ndarray:
         """The share of each cell that is observed, as (image, row, column, 1)."""
         return (self.rows @ self.weights @ self.columns.T)[..., None]
+
+    @property
+    def totals(self) -> np.ndarray:
+        """The weight of the patches that each cell pools, in the same shape."""
+        weights = self.weights * is_read(self.weights.shape[1:])
+        return np.maximum(self.rows @ weights @ self.columns.T, 1e-6)[..., None]
 
 
 @saved_as("learned")
@@ -92,7 +99,7 @@ class Learned(SharedGaussian):
         return centred / np.where(deviations > 1e-9 * self.spread, deviations, np.inf)
 
     def _scales(self, images: np.ndarray, grid: Grid, n_scales: int) -> Iterator[_Scale]:
-        bands = np.einsum("nyxc,cb->nyxb", self.centred(images), self.bands)
+        bands = mixed(self.centred(images), self.bands)
         is_known = ~np.isnan(bands[..., :1])
         # A small hole is filled well enough, so a patch counts by how much around it is known.
         weights = is_known * 1.0 if is_known.all() else uniform_filter(is_known * 1.0, (1, 3, 3, 1))
@@ -107,8 +114,7 @@ class Learned(SharedGaussian):
         """Return the root of each cell's mean responses, at every scale."""
         scales = list(self._scales(images, grid, len(self.dictionaries)))
         means = [
-            dictionary.pooled(scale.images, scale.weights, scale.rows, scale.columns)
-            / np.maximum(scale.observed, 1e-6)
+            dictionary.pooled(scale.images, scale.weights, scale.rows, scale.columns) / scale.totals
             for dictionary, scale in zip(self.dictionaries, scales, strict=True)
         ]
         values = np.sqrt(np.concatenate(means, -1))
@@ -131,7 +137,7 @@ class Learned(SharedGaussian):
         by_scale = np.split(slopes.reshape(by_cell), len(self.dictionaries), -1)
         scales = self._scales(images, grid, len(self.dictionaries))
         for dictionary, scale, own in zip(self.dictionaries, scales, by_scale, strict=True):
-            own = own / np.maximum(scale.observed, 1e-6)
+            own = own / scale.totals
             found = dictionary.patch_shares(
                 scale.images, scale.weights, scale.rows, scale.columns, own
             )

@@ -6,6 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
+from .._resampling import border_of
 from .._units import robust_range
 from .features.bands import principal_bands
 
@@ -78,6 +79,11 @@ class Survey:
         return (self.probe.mean(-1) - self.low) / self.span
 
     @cached_property
+    def mean_colour(self) -> np.ndarray:
+        """Each channel's mean."""
+        return np.array([observed_mean(channel) for channel in np.moveaxis(self.probe, 3, 0)])
+
+    @cached_property
     def band(self) -> np.ndarray:
         """The channels' weights in the grey that shows the most shape."""
         return principal_bands(self.probe, 1)[:, 0]
@@ -138,9 +144,7 @@ class Survey:
         return self._border_level(self.probe, 1e-6 * self.span)
 
     def _border_level(self, images: np.ndarray, tolerance: float) -> float:
-        is_border = np.ones(self.shape, bool)
-        is_border[1:-1, 1:-1] = False
-        border = images[:, is_border]
+        border = border_of(images)
         if not len(border := border[~np.isnan(border)]):
             return np.nan
         level = float(np.median(border))
@@ -149,7 +153,8 @@ class Survey:
 
 def observed_mean(values: np.ndarray) -> float:
     """Return the mean of what is observed, or 0."""
-    return float(np.nansum(values) / max(np.sum(~np.isnan(values)), 1))
+    is_known = ~np.isnan(values)
+    return float(values.sum(where=is_known) / max(np.count_nonzero(is_known), 1))
 
 
 def neighbour_covariance(centred: np.ndarray, lag: int = 1) -> float:

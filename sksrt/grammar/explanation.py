@@ -22,6 +22,7 @@ _REACH = 1.5  # in a plane's pixels: about how far a feature looks around it
 _SURROUNDINGS = 2.5  # in reaches: what a detail stands out from
 _LEAST_APPEAL = 0.3  # of an image's mean
 _MUCH_SHRUNK = 2
+_MOST_CHANNELS = 3  # that details are looked for in
 
 
 def explain_all(
@@ -50,12 +51,12 @@ def _explain_chunk(
         raise ValueError(
             "One of the two grammars cannot produce the image, so the odds are infinite."
         )
-    maps = [np.zeros(image.shape[:2]) for image in images]
+    maps, groups = [np.zeros(image.shape[:2]) for image in images], list(group_by_size(images))
     for index, (reading, by_view) in enumerate(zip(readings, found.by_view, strict=True)):
         planes = [grammar.planes[index] for grammar in grammars]
         views, shares = _view_shares(planes, reading, by_view, chosen, rivals)
         owners = reading.views.image[views]
-        for alike, batch in group_by_size(images):
+        for alike, batch in groups:
             is_here = np.isin(owners, alike)
             carried = carry_back(
                 shares[is_here], reading.boxes.take(views[is_here]), batch.shape[1:3]
@@ -63,13 +64,11 @@ def _explain_chunk(
             for row, share in zip(owners[is_here], carried, strict=True):
                 maps[row] += planes[0].weight * share
 
-    for alike, batch in group_by_size(images):
+    for alike, batch in groups:
         shrinkage = np.sqrt(batch[0, ..., 0].size / readings[0].views.pixels[0, ..., 0].size)
         if (intake := grammars[0].intake) and shrinkage > _MUCH_SHRUNK:  # the plane saw no detail
-            coarse, pixels = (
-                np.array([maps[row] for row in alike]),
-                fill_holes(intake.cleaned(batch).mean(3, keepdims=True)),
-            )
+            coarse, pixels = np.array([maps[row] for row in alike]), intake.cleaned(batch)
+            pixels = fill_holes(pixels[..., :: -(-pixels.shape[3] // _MOST_CHANNELS)])
             for row, sharp in zip(alike, _towards_details(coarse, pixels, shrinkage), strict=True):
                 maps[row] = sharp
         is_known = ~np.isnan(batch).all(3)
@@ -104,7 +103,8 @@ def _view_shares(
         if draws:
             between += expected[..., size:]
     pixels = reading.views.pixels[is_used]
-    shares = alphabet.pixel_shares(pixels, reading.grid, slopes[is_used], reading.notes[is_used])
+    notes = reading.notes and reading.notes._make(rows[is_used] for rows in reading.notes)
+    shares = alphabet.pixel_shares(pixels, reading.grid, slopes[is_used], notes)
     if draws:
         differences = _drawn(alphabet, between, reading.grid)[reading.views.image[is_used]]
         shares = _towards_details(shares, differences, _REACH)

@@ -9,9 +9,10 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import ndimage
 
-from .._resampling import Boxes, resample
+from .._resampling import Boxes, border_of, resample
 from .._state import saved_as
-from .figures import border_of, ink_of, known_median, moments_of
+from ..emissions.features.bands import mixed
+from .figures import ink_of, known_median, moments_of
 from .frames import Frame, Views
 
 _REACH, _TIGHT_REACH = 2.7, 2.3  # from a figure's centre to the side of its box, in deviations
@@ -77,7 +78,7 @@ class FigureFrame(Frame):
         return np.sqrt(np.mean(moments_of(ink).deviation ** 2, 1))
 
     def _ink(self, images: np.ndarray) -> np.ndarray:
-        return ink_of(np.einsum("nyxc,c->nyx", images, self.band))
+        return ink_of(mixed(images, self.band))
 
     def _figures(self, images: np.ndarray) -> tuple[np.ndarray, Boxes]:
         """Return the images without their clutter, and the likeliest box of each."""

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.ndimage import gaussian_filter
 
-from .._resampling import fill_holes, resize
+from .._resampling import border_of, fill_holes, resize
 from ..emissions.features.bands import in_own_contrast, principal_bands
 
 _NEAR_EXTREME, _ROUGHEST_GROUND = 0.25, 0.15  # in an image's range from dark to light
@@ -20,16 +20,12 @@ class Moments(NamedTuple):
     deviation: np.ndarray
 
 
-def border_of(images: np.ndarray) -> np.ndarray:
-    """Return each image's outermost pixels, along axis 1."""
-    is_border = np.ones(images.shape[1:3], bool)
-    is_border[1:-1, 1:-1] = False
-    return images[:, is_border]
-
-
 def known_median(values: np.ndarray) -> np.ndarray:
     """Return the median along axis 1 of what is not NaN, or 0 where nothing is known."""
-    ordered, n_known = np.sort(values, 1), np.sum(~np.isnan(values), 1, keepdims=True)
+    ordered, length = np.sort(values, 1), values.shape[1]
+    if not np.isnan(ordered[:, -1]).any():
+        return (ordered[:, (length - 1) // 2] + ordered[:, length // 2]) / 2
+    n_known = np.sum(~np.isnan(values), 1, keepdims=True)
     lower, upper = (np.take_along_axis(ordered, n // 2, 1) for n in (n_known - 1, n_known))
     return np.nan_to_num(lower + upper)[:, 0] / 2
 
@@ -52,16 +48,19 @@ def ink_sides(grey: np.ndarray) -> np.ndarray:
 def ink_of(grey: np.ndarray) -> np.ndarray:
     """Return how far each pixel stands out from the border's tone and its noise, from 0 to 1."""
     tones = in_own_contrast(grey)
-    distances = np.abs(tones - known_median(border_of(tones))[:, None, None])
+    tones -= known_median(border_of(tones))[:, None, None]
+    distances = np.abs(tones, out=tones)
     faintest = np.maximum(4 * known_median(border_of(distances)), _FAINTEST_INK).clip(None, 0.7)
     faintest = faintest[:, None, None]
-    return np.nan_to_num((distances - faintest) / (1 - faintest)).clip(0, 1)
+    distances -= faintest
+    distances *= 1 / (1 - faintest)
+    return np.minimum(np.fmax(distances, 0, out=distances), 1, out=distances)
 
 
 def moments_of(ink: np.ndarray) -> Moments:
     """Measure the ink. An image with none counts as evenly inked."""
     centres, deviations = [], []
-    for profile in ink.sum(2) + 1e-12, ink.sum(1) + 1e-12:
+    for profile in (np.einsum(sums, ink) + 1e-12 for sums in ("nyx->ny", "nyx->nx")):
         shares, places = profile / profile.sum(1, keepdims=True), np.arange(profile.shape[1]) + 0.5
         centres.append(np.sum(shares * places, 1))
         variances = np.sum(shares * (places - centres[-1][:, None]) ** 2, 1)

@@ -11,10 +11,10 @@ import numpy as np
 
 from .._images import Images
 from .._parallel import chunk_slices, parallel_map
-from .._resampling import resample, turn
+from .._resampling import border_of, resample, turn
 from ..lanes.simd import LANES
 from ..structure import Counts, ParseTree
-from .figures import border_of, known_median
+from .figures import known_median
 from .intake import Taken
 from .parses import placed_tree
 from .plane import Plane, Reading, own_shape, read, take_in

@@ -12,11 +12,11 @@ import numpy as np
 
 from .._images import Images, as_float, check_channels, group_by_size
 from .._parallel import chunk_slices
-from .._resampling import Boxes, resample, scaled_shape
+from .._resampling import Boxes, border_of, resample, scaled_shape
 from .._state import saved_as
 from .._units import robust_range
-from ..emissions.features.bands import principal_bands
-from .figures import border_of, ink_of, ink_sides, known_median, moments_of
+from ..emissions.features.bands import mixed, principal_bands
+from .figures import ink_of, ink_sides, known_median, moments_of
 from .wild import without_wild_values
 
 _FURTHEST_PROPORTION = 2.5  # times the most extreme in training
@@ -70,7 +70,7 @@ class PlainGround:
 
     def grey(self, images: np.ndarray) -> np.ndarray:
         """Return the images' grey."""
-        return np.einsum("nyxc,c->nyx", images, self.band)
+        return mixed(images, self.band)
 
 
 @saved_as("intake")

@@ -92,7 +92,7 @@ class Reading(NamedTuple):
     cells: Cells
     base: np.ndarray
     boxes: Boxes
-    notes: np.ndarray
+    notes: Any
 
     def chart(self, plane: Plane) -> Chart:
         """Return a plane's chart for these views."""

@@ -6,6 +6,7 @@ import numpy as np
 
 from .._resampling import turn
 from .._state import saved_as
+from ..emissions.features.bands import mixed
 from .figures import ink_of
 from .frames import Frame, Views
 
@@ -51,7 +52,7 @@ class TurningFrame(Frame):
 
 def _upright_turns(images: np.ndarray, band: np.ndarray) -> np.ndarray:
     """Return the clockwise turn that stands the long axis of each image's ink upright."""
-    ink = ink_of(np.einsum("nyxc,c->nyx", images, band)) + 1e-12
+    ink = ink_of(mixed(images, band)) + 1e-12
     down, across = np.indices(ink.shape[1:])
     places = down + 1j * across
     centres = np.sum(ink * places, (1, 2), keepdims=True) / ink.sum((1, 2), keepdims=True)

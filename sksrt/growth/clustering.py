@@ -12,14 +12,13 @@ from functools import partial
 import numpy as np
 
 from .._jit import kernel
-from .._parallel import interruptibly, parallel_map
+from .._parallel import count_workers, interruptibly, parallel_map
 from ..lanes.matmul import Matrix, Product, matmul
 from ..lanes.simd import LANES, empty_lanes
 
 # A range of features, its most clusters, and where in the shuffled points its seeds begin.
 REGION = np.dtype([(name, np.int64) for name in ("begin", "end", "most", "first_seed")])
-_STEPS = 4
-_QUICK = 1e9  # multiplications in a step, below which Ctrl-C need not wait long
+_STEPS = 3
 _ALIKE = 60  # the squared distance, in whole units, below which a point seeds no new centre
 _UNIT = 80 * np.pi  # irrational, so that no simple fraction lands halfway between whole numbers
 _SHARES = 13  # a prime, so that each share gets regions of all sizes
@@ -149,6 +148,10 @@ def _cluster(
             n_centres = _update(points, begin, end, centres, n_centres, labels[region])
 
 
+def _n_operations(regions: np.ndarray, n_points: int) -> float:
+    return n_points * np.sum(regions["most"] * (regions["end"] - regions["begin"])) / _WIDTH
+
+
 def _cluster_share(
     points: np.ndarray, lanes: np.ndarray, regions: np.ndarray, order: np.ndarray
 ) -> np.ndarray:
@@ -157,10 +160,7 @@ def _cluster_share(
     )
     labels = np.zeros((len(regions), lanes.size // points.shape[1]), np.int32)
     work = partial(_cluster, points, lanes, regions, order, centres, labels)
-    if len(points) * np.sum(regions["most"] * (regions["end"] - regions["begin"])) < _QUICK:
-        work()
-    else:
-        interruptibly(work)
+    interruptibly(work, _n_operations(regions, len(points)))
     return labels
 
 
@@ -180,9 +180,10 @@ def cluster_regions(
     order = np.tile(rng.permutation(n_points), 2)
     regions = regions.copy()
     regions["first_seed"] = rng.integers(n_points, size=len(regions))
-    shares = [regions[k::_SHARES].copy() for k in range(_SHARES)]
+    n_shares = 1 if count_workers(n_jobs) == 1 else _SHARES
+    shares = [regions[k::n_shares].copy() for k in range(n_shares)]
     tasks = [(whole[:n_points], lanes, share, order) for share in shares]
     labels = np.empty((len(regions), n_points), np.int32)
     for k, found in enumerate(parallel_map(_cluster_share, tasks, n_jobs)):
-        labels[k::_SHARES] = found[:, :n_points]
+        labels[k::n_shares] = found[:, :n_points]
     return labels

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .._resampling import read_at, turned_places
+from .._resampling import border_of, read_at, turned_places
 from .._state import saved_as
-from ..grammar.figures import border_of, known_median
+from ..grammar.figures import known_median
 
 # Deviations at strength 1. Shifts and bends are shares of the image's size.
 _SHIFT, _STRETCH, _SLANT, _TURN, _BEND = 0.065, 0.08, 0.17, 0.13, 0.0125

@@ -33,9 +33,10 @@ def _list_rules(
     sizes: np.ndarray,
     n_originals: int,
     rules: np.ndarray,
-) -> np.ndarray:
+    n_rules: np.ndarray,
+) -> None:
     """Write the rules that were used or are wild, and count them by node."""
-    n_rules, end = np.zeros(len(tree), np.int64), 0
+    end = 0
     for node in range(len(tree)):
         child = tree[node].children[0]
         if child == UNCUT:
@@ -54,7 +55,6 @@ def _list_rules(
                     rules[end].in_originals, rules[end].in_copies = uses[j, k, 0], uses[j, k, 1]
                     end += 1
                     n_rules[node] += 1
-    return n_rules
 
 
 @kernel()
@@ -128,7 +128,10 @@ def cluster_into_grammar(
         sizes = states.max(1).astype(np.int64) + 2  # the last state of a block is its wild card
     sizes[-1], is_leaf = 1, tree["axis"] == UNCUT
     rules = np.empty(len(tree) // 2 * (len(cells) + 2 * sizes.max()), _RULE)
-    n_rules = interruptibly(partial(_list_rules, tree, states, sizes, n_originals, rules))[~is_leaf]
+    n_rules = np.zeros(len(tree), np.int64)
+    work = partial(_list_rules, tree, states, sizes, n_originals, rules, n_rules)
+    interruptibly(work, n_operations=8 * states.size + np.sum(sizes**2))
+    n_rules = n_rules[~is_leaf]
     rules = rules[: n_rules.sum()]
     listed = np.column_stack([rules["parent"], rules["child"]])
     structure = tree_structure(tree, grid, fixed_extents(tree), sizes, n_rules, listed)

@@ -30,7 +30,7 @@ from .rehearsal import ClosedFormRehearsal, GrownRehearsal, Rehearsal
 # Learned terminals see the images at a side within these, and a small image at twice its own.
 _LEAST_SIDE, _AMPLE_SIDE, _MOST_SIDE = 28, 56, 96
 _CELLS = 4  # along a side, for terminals that describe a whole cell
-_BELIEFS = {"learned": 0.7, "surface": 0.9, "tones": 0.2}
+_BELIEFS = {"learned": 0.7, "surface": 0.9, "grain": 0.9, "tones": 0.2}
 _BELIEFS_ON_PLAIN_GROUND = {"learned": 0.1, "surface": 0.0, "tones": 0.0}
 _DEFAULT_STATES = 6
 _MOST_CELLS = 2000  # that states are found in

@@ -32,8 +32,8 @@ class Product(NamedTuple):
 
 # Reference counts on arrays that threads share are contended, and chart kernels never allocate.
 chart_kernel = kernel(_nrt=False)
-helper = kernel(_nrt=False, forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True)
-step = kernel(_nrt=False, no_cpython_wrapper=True, no_cfunc_wrapper=True)
+helper = kernel(_nrt=False, forceinline=True, no_cpython_wrapper=True)
+step = kernel(_nrt=False, no_cpython_wrapper=True)
 
 
 def _tiled_product(height: int, width: int) -> Any:
@@ -100,7 +100,8 @@ def _tiled_product(height: int, width: int) -> Any:
 
 
 # Sums take half of the registers, which leaves room for their factors.
-_square_tiles, _column_tiles = _tiled_product(4, N_VECTOR_REGISTERS // 8), _tiled_product(8, 1)
+TILE_WIDTH = N_VECTOR_REGISTERS // 8
+_square_tiles, _column_tiles = _tiled_product(4, TILE_WIDTH), _tiled_product(8, 1)
 
 
 @step
@@ -109,7 +110,7 @@ def matmul(maximize: bool | None, out: Matrix, a: Matrix, b: Matrix, shape: Prod
 
     A 1-D array as ``a`` is shared by the lanes. A 1-D array as ``out`` gains the lanes' sum.
     """
-    if shape.n_columns < 3:
+    if shape.n_columns < min(TILE_WIDTH, 3):
         _column_tiles(maximize, out, a, b, shape)
     else:
         _square_tiles(maximize, out, a, b, shape)

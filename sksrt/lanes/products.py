@@ -6,22 +6,27 @@ BLAS sums in an order that depends on the number of rows and of threads.
 import numpy as np
 
 from .._jit import kernel
-from .matmul import Matrix, Product, matmul
-from .simd import LANES
+from .matmul import TILE_WIDTH, Matrix, Product, matmul
+from .simd import LANES, empty_lanes
 
 FLOAT32_LANES = 2 * LANES
-_PANEL = 2 * FLOAT32_LANES  # columns that are stored together
+_PANEL = TILE_WIDTH * FLOAT32_LANES  # columns that are stored together
+
+
+def empty_float32(n_rows: int, n_columns: int) -> np.ndarray:
+    """Allocate a matrix whose rows are whole vectors, so that none straddles two cache lines."""
+    lanes = empty_lanes(n_rows * n_columns // FLOAT32_LANES)
+    return lanes.view(np.float32).reshape(n_rows, n_columns)
 
 
 @kernel()
 def _multiply(rows: np.ndarray, depth: int, panels: np.ndarray, out: np.ndarray) -> None:
     n_panels = out.shape[1] // _PANEL
     for panel in range(n_panels):
-        result, columns = (
-            Matrix(out, 2 * panel, 2 * n_panels, 1),
-            Matrix(panels, 2 * panel * depth, 2, 1),
-        )
-        matmul(None, result, Matrix(rows, 0, depth, 1), columns, Product(len(out), 2, depth))
+        result = Matrix(out, TILE_WIDTH * panel, TILE_WIDTH * n_panels, 1)
+        columns = Matrix(panels, TILE_WIDTH * panel * depth, TILE_WIDTH, 1)
+        shape = Product(len(out), TILE_WIDTH, depth)
+        matmul(None, result, Matrix(rows, 0, depth, 1), columns, shape)
 
 
 class Factor:
@@ -29,11 +34,18 @@ class Factor:
 
     def __init__(self, matrix: np.ndarray) -> None:
         self.depth, self.n_columns = matrix.shape
-        wide = np.pad(matrix.astype(np.float32), ((0, 0), (0, -self.n_columns % _PANEL)))
-        self.panels = wide.reshape(self.depth, -1, _PANEL).swapaxes(0, 1).reshape(-1, _PANEL).copy()
+        n_panels = -(-self.n_columns // _PANEL)
+        self.panels = empty_float32(n_panels * self.depth, _PANEL)
+        self.panels[-self.depth :] = 0
+        for panel, first in zip(
+            self.panels.reshape(n_panels, self.depth, _PANEL),
+            range(0, self.n_columns, _PANEL),
+            strict=True,
+        ):
+            panel[:, : self.n_columns - first] = matrix[:, first : first + _PANEL]
 
     def applied_to(self, rows: np.ndarray) -> np.ndarray:
         """Return ``rows @ matrix`` in float32."""
-        out = np.empty((len(rows), self.panels.size // self.depth), np.float32)
+        out = empty_float32(len(rows), self.panels.size // self.depth)
         _multiply(np.require(rows, np.float32, ["C", "W"]).ravel(), self.depth, self.panels, out)
         return out[:, : self.n_columns]

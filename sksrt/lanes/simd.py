@@ -147,6 +147,8 @@ def emit_sum(builder: Any, vector: Any) -> Any:
 
 def emit_pointer(context: Any, builder: Any, kind: Any, array: Any, index: Any) -> Any:
     """Emit the address of ``array[index]``, checked if numba's bounds checks are on."""
+    # Unrolling loops over lanes gains no speed, and would take a quarter of the compilation.
+    builder.function.attributes.add("optsize")
     fields = context.make_array(kind)(context, builder, array)
     if context.enable_boundscheck:
         length = builder.extract_value(fields.shape, 0)

@@ -8,15 +8,18 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.optimize import minimize, minimize_scalar
-from scipy.special import log_softmax
+from scipy.special import log_softmax, softmax
 
 _BELIEF = 10.0  # how many images' worth the prior shares count for
 _RIDGE = 0.05  # keeps weights finite where the held-out images are all right
-_FAINT_EVIDENCE = 1.0  # nats
+_FAINT_EVIDENCE = 1.0  # images
+_FLUKES = 0.07  # the share of held-out images that a blend need not account for
 _SCARCE_BREADTH, _BREADTH_BELIEF = 2.5, 2.0  # for each unit of scarcity; in images
-_MERIT_POWER = 4  # of a plane's savings alone, over the best plane's
+_MERIT_POWER = 6  # of the images that a plane alone gets right beyond chance, over the best plane's
+_BENEFIT_OF_DOUBT = 300.0  # over the number of images: the loss that a believed plane may add
 _LEAST_WEIGHT = 1e-6
-_LEAST_SAY = 0.1  # of the scores' spread; a plane with less costs time and changes no answer
+_LEAST_HEARD = 0.01  # planes with less say than this are dropped together, which saves trials
+_LEAST_SAY = 0.1  # of the scores' margins; a plane with less costs time and changes no answer
 
 
 class Weighing(NamedTuple):
@@ -59,62 +62,87 @@ def _spread(scores: np.ndarray) -> float:
     return spread if spread > 1e-6 else 1.0
 
 
+def _margin(scores: np.ndarray) -> float:
+    """Return half the usual lead of the best class. Unlike the spread, it ignores hopeless ones."""
+    ordered = np.sort(scores, 1)
+    margin = float(np.mean(ordered[:, -1] - ordered[:, -2])) / 2
+    return margin if margin > 1e-6 else 1.0
+
+
 def believed_weights(scores: np.ndarray, beliefs: np.ndarray) -> np.ndarray:
     """Return the weights that give each plane its believed share of the scores' spread."""
     return beliefs / [_spread(plane) for plane in scores]
 
 
-def fit_weights(scores: np.ndarray, labels: np.ndarray, beliefs: np.ndarray) -> Weighing:
-    """Minimise the log loss of a weighted sum of the planes, with a pull towards the beliefs."""
-    units = np.array([_spread(plane) for plane in scores])
+def fit_weights(
+    scores: np.ndarray, labels: np.ndarray, beliefs: np.ndarray, flukes: float = 0.0
+) -> Weighing:
+    """Minimise the log loss of a weighted sum of the planes, with a pull towards the beliefs.
+
+    A share of the labels are taken to be ``flukes``, so that no one image can veto a plane.
+    """
+    units = np.array([_margin(plane) for plane in scores])
     standard = (scores - scores.mean(2, keepdims=True)) / units[:, None, None]
     targets, flat = _targets(standard.sum(0), labels), standard.reshape(len(scores), -1)
-    pull, totals = _BELIEF * beliefs / max(beliefs.sum(), 1), targets.sum(1, keepdims=True)
+    pull, by_fluke = _BELIEF * beliefs / max(beliefs.sum(), 1), flukes / scores.shape[2] + 1e-300
 
-    def log_probabilities(weights: np.ndarray) -> np.ndarray:
-        return log_softmax((weights @ flat).reshape(targets.shape), 1)
+    def loss_and_slope(weights: np.ndarray) -> tuple[float, np.ndarray]:
+        probabilities = softmax((weights @ flat).reshape(targets.shape), 1)
+        mixed = (1 - flukes) * probabilities + by_fluke
+        trusted = targets * (1 - by_fluke / mixed)
+        excess = trusted.sum(1, keepdims=True) * probabilities - trusted
+        return float(-np.sum(targets * np.log(mixed))), flat @ excess.ravel()
 
     def objective(weights: np.ndarray) -> tuple[float, np.ndarray]:
-        logs = log_probabilities(weights)
+        loss, slope = loss_and_slope(weights)
         penalty = _RIDGE * weights @ weights - pull @ np.log(weights / weights.sum())
-        slope = 2 * _RIDGE * weights - pull / weights + pull.sum() / weights.sum()
-        return penalty - np.sum(targets * logs), slope + flat @ (
-            totals * np.exp(logs) - targets
-        ).ravel()
+        slope += 2 * _RIDGE * weights - pull / weights + pull.sum() / weights.sum()
+        return loss + penalty, slope
 
     bounds = [(_LEAST_WEIGHT, None)] * len(scores)
-    options = {"ftol": 1e-13, "gtol": 1e-7}
-    found = minimize(objective, np.ones(len(scores)), jac=True, bounds=bounds, options=options).x
-    return Weighing(found / units, float(-np.sum(targets * log_probabilities(found))))
+    options, start = {"ftol": 1e-13, "gtol": 1e-7}, np.full(len(scores), 1 / len(scores))
+    found = minimize(objective, start, jac=True, bounds=bounds, options=options).x
+    return Weighing(found / units, loss_and_slope(found)[0])
 
 
 def select_planes(
     scores: np.ndarray, labels: np.ndarray, beliefs: np.ndarray, prices: np.ndarray
 ) -> np.ndarray:
-    """Return weights that are 0 for every plane that does not save its price in log loss."""
+    """Return weights that are 0 for every plane that does harm, or has little say.
+
+    The planes that have ``prices`` must save them in log loss, unless another of them is kept.
+    """
     # A plane is believed in, and given any benefit of the doubt, only as far as it works alone.
-    chance = _balance(labels).sum() * np.log(scores.shape[2])
-    savings = np.array(
-        [chance - fit_weights(plane[None], labels, np.zeros(1)).loss for plane in scores]
-    )
-    merits = (
-        (savings.clip(0) + _FAINT_EVIDENCE) / (savings.clip(0).max() + _FAINT_EVIDENCE)
-    ) ** _MERIT_POWER
-    beliefs, prices = merits * beliefs, np.where(prices < 0, merits * prices, prices)
+    gains = ((scores.argmax(2) == labels) - 1 / scores.shape[2]) @ _balance(labels)
+    gains = gains.clip(0) + _FAINT_EVIDENCE
+    beliefs = beliefs * (gains / gains.max()) ** _MERIT_POWER
+    margins = np.array([_margin(plane) for plane in scores])
+
+    def price(plane: int, rest: list[int]) -> float:
+        if prices[plane] and not prices[rest].any():
+            return prices[plane]
+        return -_BENEFIT_OF_DOUBT * beliefs[plane] / len(labels)
+
     kept = list(range(len(scores)))
-    best = fit_weights(scores, labels, beliefs)
+    best = fit_weights(scores, labels, beliefs, _FLUKES)
     while len(kept) > 1:
-        rests = [[plane for plane in kept if plane != dropped] for dropped in kept]
-        trials = [fit_weights(scores[rest], labels, beliefs[rest]) for rest in rests]
-        costs = [trial.loss - best.loss - prices[k] for trial, k in zip(trials, kept, strict=True)]
-        says = best.weights * [_spread(plane) for plane in scores[kept]]
-        if min(costs) > 0 and says.min() >= _LEAST_SAY * says.sum():
-            break
-        dropped = np.argmin(costs if min(costs) <= 0 else says)
-        kept, best = rests[dropped], trials[dropped]
+        says = best.weights * margins[kept]
+        if (is_heard := says > _LEAST_HEARD * says.sum()).all():
+            rests = [[plane for plane in kept if plane != dropped] for dropped in kept]
+            trials = [fit_weights(scores[rest], labels, beliefs[rest], _FLUKES) for rest in rests]
+            costs = np.array([trial.loss for trial in trials]) - best.loss
+            costs -= list(map(price, kept, rests))
+            if costs.min() > 0 and says.min() >= _LEAST_SAY * says.sum():
+                break
+            dropped = np.argmin(costs if costs.min() <= 0 else says)
+            kept, best = rests[dropped], trials[dropped]
+        else:
+            kept = np.compress(is_heard, kept).tolist()
+            best = fit_weights(scores[kept], labels, beliefs[kept], _FLUKES)
     weights = np.zeros(len(scores))
     weights[kept] = best.weights
-    return weights
+    # Allowing for flukes makes all the weights larger.
+    return weights / fit_temperature(np.tensordot(weights, scores, 1), labels)
 
 
 def scarcity(sizes: np.ndarray) -> np.ndarray:

@@ -113,7 +113,7 @@ class Structure:
         n_full = self.blocks["n_states"][self.splits["parent"]] * self.n_pairs
         return np.where(self.splits["n_listed"], self.splits["n_listed"], n_full)
 
-    @property
+    @cached_property
     def is_shift_invariant(self) -> bool:
         """Whether no state cares where it lies."""
         limits = self.extents[["min_start", "max_start", "min_stop", "max_stop"]]

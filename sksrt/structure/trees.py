@@ -1,5 +1,6 @@
 """Trees of rectangles, and their assembly into a grammar's structure."""
 
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -116,6 +117,7 @@ def best_first_tree(picture: np.ndarray, n_leaves: int) -> np.ndarray:
     return nodes
 
 
+@lru_cache(16)
 def balanced_tree(shape: tuple[int, ...], tallest: float) -> np.ndarray:
     """Halve down to single cells: the height once it is ``tallest`` times the width."""
     nodes: list[tuple[Any, ...]] = []

@@ -9,12 +9,14 @@ from functools import cached_property
 from typing import Protocol
 
 import numpy as np
-from scipy.linalg import cho_factor, cho_solve, lu
+from scipy.linalg import cho_factor, cho_solve, lu, qr
 
 from ..._state import saved_as
 from ...lanes.products import Factor
 
-_RANK, _SPARE_RANK, _POWER_STEPS = 350, 20, 2
+_MOST_FEATURES = 64  # of a cell, once mixed; further directions only cost time
+_LEAST_RANK, _RANK_SHARE = 320, 0.26  # the second is of the number of examples
+_POWER_STEPS = 2
 # Ridges, as multiples of the mean variance: between a cell's features, and between all.
 _FEATURE_RIDGE, _IMAGE_RIDGE = 2.0, 0.6
 # With no place, few images give too few means, and the spread of their cells stands in.
@@ -30,8 +32,8 @@ class Whitening:
     Attributes
     ----------
     mean : ndarray of shape (n_cells or 1, n_features)
-    mixing : ndarray of shape (n_features, n_features)
-    patterns : ndarray of shape (n_cells * n_features, rank), or empty
+    mixing : ndarray of shape (n_features, n_kept)
+    patterns : ndarray of shape (n_cells * n_kept, rank), or empty
         Orthogonal directions. A pattern's squared length is the share of it that is taken away.
     """
 
@@ -41,17 +43,21 @@ class Whitening:
 
     def apply(self, centred: np.ndarray) -> np.ndarray:
         """Whiten features from which ``mean`` has been taken."""
-        return self._shrink(_mix(centred, self.mixing))
+        return self._shrink(_mix(centred, self._mixing))
 
     def pull_back(self, slopes: np.ndarray) -> np.ndarray:
         """Turn slopes for whitened features into slopes for the features themselves."""
-        return _mix(self._shrink(slopes), self.mixing.T)
+        return _mix(self._shrink(slopes), Factor(self.mixing.T))
 
     def _shrink(self, features: np.ndarray) -> np.ndarray:
         if not self.patterns.size:
             return features
         onto, back = self._factors
         return features - back.applied_to(onto.applied_to(_rows(features))).reshape(features.shape)
+
+    @cached_property
+    def _mixing(self) -> Factor:
+        return Factor(self.mixing)
 
     @cached_property
     def _factors(self) -> tuple[Factor, Factor]:
@@ -77,9 +83,14 @@ class ByPlace:
     def __init__(self, features: np.ndarray, labels: np.ndarray) -> None:
         self.labels, shares = labels, _class_shares(labels)
         class_means = (shares @ _rows(features)).reshape(-1, *features.shape[1:])
-        self.mean, residuals = class_means.mean(0), features - class_means[labels]
-        self.mixing = _inverse_root(_covariance(residuals), _FEATURE_RIDGE)
-        self.rows = _rows(_mix(features - self.mean, self.mixing))
+        self.mean, self._n_values = class_means.mean(0), features[0].size
+        within = _covariance(features - class_means[labels])
+        self.mixing = _inverse_root(within, _FEATURE_RIDGE)
+        if len(within) > _MOST_FEATURES:
+            total = self.mixing @ (within + _covariance(class_means - self.mean)) @ self.mixing
+            axes = np.linalg.eigh(total)[1][:, -_MOST_FEATURES:]
+            self.mixing = (self.mixing @ axes).astype(np.float32)
+        self.rows = _rows(_mix(features - self.mean, Factor(self.mixing)))
         # There are fewer examples than features, so everything is worked out from their products.
         self._gram = self.rows @ self.rows.T
 
@@ -89,8 +100,8 @@ class ByPlace:
         shares = _class_shares(labels)
         gram -= (shares @ gram)[labels]
         gram -= (gram @ shares.T)[:, labels]
-        variance = np.trace(gram) / len(used) / self.rows.shape[1]
-        total = np.trace(self._gram) / self.rows.size
+        variance = np.trace(gram) / len(used) / self._n_values
+        total = np.trace(self._gram) / len(self.rows) / self._n_values
         return gram, float(max(_IMAGE_RIDGE * variance, 1e-3 * total, _LEAST_VARIANCE))
 
     def held_out_scores(self, is_used: np.ndarray, tests: np.ndarray, breadth: float) -> np.ndarray:
@@ -98,14 +109,14 @@ class ByPlace:
         used = np.flatnonzero(is_used)
         labels, (gram, constant) = self.labels[used], self._residual_gram(used)
         shares = _class_shares(labels)
-        with_means = self._gram[used] @ _spread_to(shares.T, used, len(self.rows))
+        with_means = (self._gram @ _spread_to(shares.T, used, len(self.rows)))[used]
         gram[np.diag_indices(len(used))] += len(used) * constant
-        factor = cho_factor(gram, overwrite_a=True, check_finite=False)
+        factor = cho_factor(gram.T, overwrite_a=True, check_finite=False)  # .T spares a copy
         solved = cho_solve(factor, with_means - (shares @ with_means)[labels], check_finite=False)
         # By Woodbury's identity, each class's slopes are a sum of the examples.
         amounts = _spread_to(shares.T - solved + (shares @ solved)[labels], used, len(self.rows))
         slopes, offsets = amounts.T @ self.rows, np.sum(amounts[used] * with_means, 0) / 2
-        rows = _rows(_mix(tests - self.mean, self.mixing))
+        rows = _rows(_mix(tests - self.mean, Factor(self.mixing)))
         scores = rows @ slopes.T - offsets
         if breadth:
             products = (self.rows @ rows.T)[used]
@@ -117,7 +128,8 @@ class ByPlace:
     def whitening(self) -> Whitening:
         """Return the whitening that all the examples give."""
         gram, constant = self._residual_gram(np.arange(len(self.rows)))
-        sums, vectors = _leading_eigenvectors(gram, min(_RANK, self.rows.shape[1]))
+        rank = min(max(_LEAST_RANK, int(_RANK_SHARE * len(gram))), self.rows.shape[1])
+        sums, vectors = _leading_eigenvectors(gram, rank)
         taken = 1 - np.sqrt(constant / (constant + sums / len(gram)))
         vectors = (vectors * np.sqrt(taken / sums)).astype(np.float32)
         vectors -= (_class_shares(self.labels) @ vectors)[self.labels]
@@ -163,8 +175,8 @@ def _spread_to(values: np.ndarray, rows: np.ndarray, n_rows: int) -> np.ndarray:
     return matrix
 
 
-def _mix(features: np.ndarray, mixing: np.ndarray) -> np.ndarray:
-    return Factor(mixing).applied_to(features.reshape(-1, len(mixing))).reshape(features.shape)
+def _mix(features: np.ndarray, mixing: Factor) -> np.ndarray:
+    return mixing.applied_to(features.reshape(-1, mixing.depth)).reshape(*features.shape[:-1], -1)
 
 
 def _class_shares(labels: np.ndarray) -> np.ndarray:
@@ -186,10 +198,10 @@ def _inverse_root(covariance: np.ndarray, ridge: float) -> np.ndarray:
 
 def _leading_eigenvectors(gram: np.ndarray, rank: int) -> tuple[np.ndarray, np.ndarray]:
     """Return the largest positive eigenvalues and their vectors, by subspace iteration."""
-    basis = np.random.default_rng(0).normal(size=(len(gram), min(rank + _SPARE_RANK, len(gram))))
+    basis = np.random.default_rng(0).normal(size=(len(gram), min(rank, len(gram))))
     for _ in range(_POWER_STEPS - 1):  # this keeps the columns apart, for much less than QR costs
         basis = lu(gram @ basis.astype(gram.dtype), permute_l=True, check_finite=False)[0]
-    basis = np.linalg.qr(gram @ basis)[0]
-    values, vectors = np.linalg.eigh(basis.T.astype(float) @ (gram @ basis))
-    kept = np.flatnonzero(values > max(1e-6 * values[-1], _LEAST_VARIANCE))[-rank:]
-    return values[kept], basis @ vectors[:, kept]
+    basis = qr(gram @ basis, mode="economic", check_finite=False)[0]
+    values, vectors = np.linalg.eigh((basis.T @ (gram @ basis)).astype(float))
+    kept = values > max(1e-6 * values[-1], _LEAST_VARIANCE)
+    return values[kept], basis @ vectors[:, kept].astype(basis.dtype)

@@ -1,82 +1,110 @@
 """A dictionary of small patches, and the rectified responses of images to it.
 
 A patch loses its mean and is divided by its contrast. Each filter then gives two responses, one for
-either sign. Images here are float32 without holes, in units of about one deviation.
+either sign. Neighbouring patches say much the same, so only those on the black squares of a
+chequerboard are read. Images here have no holes, and are in units of about one deviation.
 """
 
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 from scipy.ndimage import uniform_filter
+from scipy.sparse import csr_array
 
 from ..._jit import kernel
 from ..._state import saved_as
 from ...lanes.matmul import Matrix, Product, matmul
-from ...lanes.products import FLOAT32_LANES
+from ...lanes.products import FLOAT32_LANES, empty_float32
 
 SIDE = 6
-_N_PATCHES, _STEPS, _WHITENING_RIDGE = 8000, 6, 0.1
+_N_PATCHES, _STEPS, _WHITENING_RIDGE = 4000, 6, 0.1
 _EVEN_SHARE = 0.01  # the variance below which a patch's pixels share alike
 _THRESHOLD = np.float32(0.5)  # in deviations of a response
 
 
 class _Bank(NamedTuple):
-    """The filters, and room for one row of an image's patches and their responses."""
+    """The filters, and room for one row of an image's patches and their responses.
+
+    No patch of less variance than ``faintest`` has any response.
+    """
 
     filters: np.ndarray
     softening: np.float32
+    faintest: np.float32
     strip: np.ndarray
+    sums: np.ndarray
+    squares: np.ndarray
+    variances: np.ndarray
     products: np.ndarray
     responses: np.ndarray
 
 
 @kernel(fastmath=True)
-def _respond(bank: _Bank, image: np.ndarray, y: int, weights: np.ndarray) -> None:
-    """Fill ``bank.responses`` for the patches of one row of a padded image, each times a weight."""
-    (depth, n_filters), width, n_channels = bank.filters.shape, len(weights), image.shape[2]
-    strip, step, n_vectors = bank.strip, SIDE * n_channels, n_filters // FLOAT32_LANES
-    # With the rows' columns laid end to end, each patch is one run.
-    for v in range(SIDE):
-        for x in range(image.shape[1]):
-            for c in range(n_channels):
-                strip[np.uint64(x * step + v * n_channels + c)] = image[y + v, x, c]
+def _lay_strip(bank: _Bank, image: np.ndarray, y: int) -> None:
+    """Lay the columns around a row end to end, so that each patch is one run, and sum each."""
+    height, width, n_channels = image.shape
+    for x in range(width + SIDE - 1):
+        column, total, squares = np.uint64(min(max(x - SIDE // 2, 0), width - 1)), 0.0, 0.0
+        for c in range(np.uint64(n_channels)):
+            for v in range(SIDE):
+                value = image[np.uint64(min(max(y + v - SIDE // 2, 0), height - 1)), column, c]
+                bank.strip[np.uint64((x * SIDE + v) * n_channels) + c] = value
+                total, squares = total + value, squares + value**2
+        bank.sums[np.uint64(x)], bank.squares[np.uint64(x)] = total, squares
+
+
+@kernel(fastmath=True)
+def _respond(bank: _Bank, image: np.ndarray, y: int, weights: np.ndarray) -> tuple[int, int]:
+    """Fill ``bank.responses`` for a row, each times a weight, leaving out its plain ends.
+
+    Returns the column of the first patch, and the number of patches.
+    """
+    _lay_strip(bank, image, y)
+    (depth, n_filters), step = bank.filters.shape, SIDE * image.shape[2]
+    first, count, n_vectors = 0, 0, n_filters // FLOAT32_LANES
+    for x in range(y % 2, len(weights), 2):
+        total, squares = 0.0, 0.0
+        for k in range(SIDE):
+            total += bank.sums[np.uint64(x + k)]
+            squares += bank.squares[np.uint64(x + k)]
+        bank.variances[x] = max(squares - total**2 / depth, 0.0) / depth
+        if bank.variances[x] > bank.faintest:
+            first = first if count else x
+            count = (x - first) // 2 + 1
     out, filters = Matrix(bank.products, 0, n_vectors, 1), Matrix(bank.filters, 0, n_vectors, 1)
-    matmul(None, out, Matrix(strip, 0, step, 1), filters, Product(width, n_vectors, depth))
-    for x in range(width):
-        total, squares = np.float32(0), np.float32(0)
-        for k in range(np.uint64(x * step), np.uint64(x * step + depth)):
-            total += strip[k]
-            squares += strip[k] ** 2
-        variance = max(squares - total**2 / np.float32(depth), np.float32(0)) / np.float32(depth)
-        gain, threshold = weights[x] / np.sqrt(variance + bank.softening), weights[x] * _THRESHOLD
+    patches = Matrix(bank.strip, first * step, 2 * step, 1)
+    matmul(None, out, patches, filters, Product(count, n_vectors, depth))
+    for slot in range(count):
+        weight, variance = weights[first + 2 * slot], bank.variances[first + 2 * slot]
+        gain, threshold = weight / np.sqrt(variance + bank.softening), weight * _THRESHOLD
+        products, responses = bank.products[slot], bank.responses[slot]
         for k in range(np.uint64(n_filters)):
-            response = bank.products[x, k] * gain
-            bank.responses[x, k] = max(response - threshold, np.float32(0))
-            bank.responses[x, k + np.uint64(n_filters)] = max(-response - threshold, np.float32(0))
+            response = products[k] * gain
+            responses[k] = max(response - threshold, np.float32(0))
+            responses[k + np.uint64(n_filters)] = max(-response - threshold, np.float32(0))
+    return first, count
 
 
 @kernel()
 def _pool(
     bank: _Bank,
-    padded: np.ndarray,
+    images: np.ndarray,
     weights: np.ndarray,
     rows: np.ndarray,
     columns: np.ndarray,
+    lines: np.ndarray,
     out: np.ndarray,
 ) -> None:
     (_, height, width), (_, n_rows, n_columns, size) = weights.shape, out.shape
-    lines, n_vectors = np.empty((height, n_columns * size), np.float32), size // FLOAT32_LANES
+    n_vectors = size // FLOAT32_LANES
     line_vectors, responses = n_columns * n_vectors, Matrix(bank.responses, 0, n_vectors, 1)
-    for n in range(len(padded)):
+    for n in range(len(images)):
         for y in range(height):
-            _respond(bank, padded[n], y, weights[n, y])
-            line, across = (
-                Matrix(lines, y * line_vectors, n_vectors, 1),
-                Matrix(columns, 0, width, 1),
-            )
-            matmul(None, line, across, responses, Product(n_columns, n_vectors, width))
+            first, count = _respond(bank, images[n], y, weights[n, y])
+            line = Matrix(lines, y * line_vectors, n_vectors, 1)
+            across = Matrix(columns, first, width, 2)
+            matmul(None, line, across, responses, Product(n_columns, n_vectors, count))
         cells = Matrix(out[n].reshape(n_rows, -1), 0, line_vectors, 1)
         down, by_line = Matrix(rows, 0, height, 1), Matrix(lines, 0, line_vectors, 1)
         matmul(None, cells, down, by_line, Product(n_rows, line_vectors, height))
@@ -85,7 +113,7 @@ def _pool(
 @kernel(fastmath=True)
 def _weigh(
     bank: _Bank,
-    padded: np.ndarray,
+    images: np.ndarray,
     weights: np.ndarray,
     rows: np.ndarray,
     columns: np.ndarray,
@@ -95,20 +123,26 @@ def _weigh(
     """Write what each patch adds to the sum of the pooled responses times their slopes."""
     n_responses = slopes.shape[3]
     line = np.empty((len(columns), n_responses), np.float32)
-    for n in range(len(padded)):
+    for n in range(len(images)):
         for y in range(out.shape[1]):
-            _respond(bank, padded[n], y, weights[n, y])
+            first, count = _respond(bank, images[n], y, weights[n, y])
             line.fill(0)
             for i in range(len(rows)):
                 for j in range(len(columns) if rows[i, y] else 0):
                     for k in range(n_responses):
                         line[j, k] += rows[i, y] * slopes[n, i, j, k]
-            for x in range(out.shape[2]):
+            for slot in range(count):
+                x = first + 2 * slot
                 for j in range(len(columns)):
                     total = np.float32(0)
                     for k in range(n_responses if columns[j, x] else 0):
-                        total += line[j, k] * bank.responses[x, k]
+                        total += line[j, k] * bank.responses[slot, k]
                     out[n, y, x] += columns[j, x] * total
+
+
+def is_read(shape: tuple[int, ...]) -> np.ndarray:
+    """Mark the pixels whose patches are read."""
+    return np.arange(shape[0])[:, None] % 2 == np.arange(shape[1]) % 2
 
 
 @saved_as("dictionary")
@@ -131,19 +165,24 @@ class Dictionary:
     def learned_from(cls, images: np.ndarray, n_filters: int, softening: float) -> "Dictionary":
         """Whiten random patches, and find their commonest directions by spherical k-means."""
         rng = np.random.default_rng(0)  # the images are a random sample already
-        windows = sliding_window_view(_padded(images), (SIDE, SIDE), (1, 2)).swapaxes(3, 5)
-        places = rng.integers(windows.shape[:3], size=(_N_PATCHES, 3))
-        patches = windows[tuple(places.T)].reshape(_N_PATCHES, -1).astype(float)
+        places = rng.integers(images.shape[:3], size=(_N_PATCHES, 3)).T[..., None, None]
+        reach = np.arange(SIDE) - SIDE // 2
+        rows = (places[1] + reach).clip(0, images.shape[1] - 1)
+        columns = (places[2] + reach[:, None]).clip(0, images.shape[2] - 1)
+        patches = images[places[0], rows, columns].reshape(_N_PATCHES, -1).astype(np.float32)
+        patches = patches.astype(float)
         patches -= patches.mean(1, keepdims=True)
         patches /= np.sqrt(patches.var(1, keepdims=True) + softening)
         variances, axes = np.linalg.eigh(patches.T @ patches / _N_PATCHES)
         whitening = (axes / np.sqrt(np.maximum(variances, 0) + _WHITENING_RIDGE)) @ axes.T
         whitened, directions = patches @ whitening, rng.normal(size=(len(axes), n_filters))
+        each, starts = np.arange(_N_PATCHES), np.arange(_N_PATCHES + 1)
         for _ in range(_STEPS):
             directions /= np.linalg.norm(directions, axis=0)
             products = whitened @ directions
-            is_nearest = np.abs(products).argmax(1)[:, None] == np.arange(n_filters)
-            directions += whitened.T @ (products * is_nearest)
+            nearest = np.abs(products).argmax(1)
+            loadings = csr_array((products[each, nearest], nearest, starts), products.shape)
+            directions += (loadings.T @ whitened).T
         filters = whitening @ (directions / np.linalg.norm(directions, axis=0))
         filters -= filters.mean(0)
         return cls((filters / max(np.std(patches @ filters), 1e-3)).astype(np.float32), softening)
@@ -162,7 +201,9 @@ class Dictionary:
     ) -> np.ndarray:
         """Sum the patches' responses, times their ``weights``, by the (cell, pixel) matrices."""
         out = np.empty((len(images), len(rows), len(columns), self.n_responses), np.float32)
-        _pool(self._bank(images), _padded(images), weights, rows.ravel(), columns.ravel(), out)
+        images = np.require(images, float, ["C", "W"])
+        lines = empty_float32(images.shape[1], len(columns) * self.n_responses)
+        _pool(self._bank(images), images, weights, rows.flatten(), columns.flatten(), lines, out)
         return out
 
     def patch_shares(
@@ -175,17 +216,26 @@ class Dictionary:
     ) -> np.ndarray:
         """Divide the sum of :meth:`pooled` times ``slopes`` among the patches."""
         out, slopes = np.zeros(weights.shape), np.ascontiguousarray(slopes, np.float32)
-        _weigh(self._bank(images), _padded(images), weights, rows, columns, slopes, out)
+        images = np.require(images, float, ["C", "W"])
+        _weigh(self._bank(images), images, weights, rows, columns, slopes, out)
         return out
 
     def _bank(self, images: np.ndarray) -> _Bank:
         width, n_channels = images.shape[2:]
+        filters = empty_float32(*self.filters.shape)
+        filters[:] = self.filters
+        # No response is larger than the lengths of a filter and a patch multiplied.
+        strongest = len(self.filters) * np.max(np.einsum("kf,kf->f", self.filters, self.filters))
         return _Bank(
-            filters=np.array(self.filters, order="C"),
+            filters=filters,
             softening=np.float32(self.softening),
+            faintest=np.float32(self.softening * _THRESHOLD**2 / max(strongest, 1)),
             strip=np.empty((width + SIDE) * SIDE * n_channels, np.float32),
-            products=np.empty((width, self.filters.shape[1]), np.float32),
-            responses=np.empty((width, self.n_responses), np.float32),
+            sums=np.empty(width + SIDE),
+            squares=np.empty(width + SIDE),
+            variances=np.empty(width, np.float32),
+            products=empty_float32(width, self.filters.shape[1]),
+            responses=empty_float32(width, self.n_responses),
         )
 
 
@@ -199,10 +249,3 @@ def within_patches(shares: np.ndarray, grey: np.ndarray) -> np.ndarray:
         uniform_filter(rates * means**power, size, origin=(0, -1, -1)) for power in range(3)
     )
     return (grey**2 + _EVEN_SHARE) * own - 2 * grey * cross + square
-
-
-def _padded(images: np.ndarray) -> np.ndarray:
-    margins = SIDE // 2, (SIDE - 1) // 2
-    return np.ascontiguousarray(
-        np.pad(images, ((0, 0), margins, margins, (0, 0)), "edge"), np.float32
-    )

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..._state import saved_as
+from .bands import mixed
 
 _MOST_GAIN = 32
 
@@ -42,7 +43,7 @@ class Exposure:
 
 
 def _measure(images: np.ndarray, band: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    grey = np.einsum("nyxc,c->nyx", images, band)[..., None]
+    grey = mixed(images, band)[..., None]
     n_known = np.maximum(np.sum(~np.isnan(grey), (1, 2), keepdims=True), 1)
     means = np.nansum(grey, (1, 2), keepdims=True) / n_known
     return means, np.sqrt(np.nansum((grey - means) ** 2, (1, 2), keepdims=True) / n_known)

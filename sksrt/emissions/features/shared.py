@@ -7,15 +7,16 @@ drawn. Scores are log likelihood ratios against the mean of all classes.
 
 from abc import abstractmethod
 from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from ..._resampling import resize, stretching
+from ..._resampling import resize
 from ...structure import Grid
 from ..base import Alphabet, PartStyle
-from ..survey import Survey, observed_mean
-from .bands import principal_bands
+from ..survey import Survey
+from .bands import mixed, principal_bands
 from .covariance import Whitening
 from .exposure import Exposure
 
@@ -33,6 +34,7 @@ class Features(NamedTuple):
     observed: np.ndarray
 
 
+@lru_cache(64)
 def pooling_weights(length: int, n_cells: int) -> np.ndarray:
     """Return the (cell, pixel) weights of overlapping triangles along one axis."""
     step = length / n_cells
@@ -90,8 +92,8 @@ class SharedGaussian(Alphabet):
     @staticmethod
     def colours_of(survey: Survey, n_bands: int) -> dict[str, Any]:
         """Return ``centre``, ``bands`` and ``exposure`` for the surveyed images."""
-        centre = np.array([observed_mean(channel) for channel in np.moveaxis(survey.probe, 3, 0)])
-        bands = principal_bands(survey.probe, n_bands)
+        centre = survey.mean_colour
+        bands = survey.band[:, None] if n_bands == 1 else principal_bands(survey.probe, n_bands)
         return {
             "centre": centre,
             "bands": bands,
@@ -129,27 +131,28 @@ class SharedGaussian(Alphabet):
         """Return the statistics of each cell."""
         return self.read(images, grid)[0]
 
-    def read(self, images: np.ndarray, grid: Grid) -> tuple[np.ndarray, np.ndarray]:
-        """Return the statistics, and each cell's observed share followed by its raw features."""
+    def read(self, images: np.ndarray, grid: Grid) -> tuple[np.ndarray, Features]:
+        """Return the statistics, and the raw features as notes."""
         assert self.whitening is not None
-        values, observed = self.describe(images, grid)
-        whitened = self.whitening.apply((values - self.whitening.mean) * _trust(observed))
+        features = self.describe(images, grid)
+        observed, centred = features.observed, features.values - self.whitening.mean
+        if observed.min() < _TRUSTED_SHARE:
+            centred *= _trust(observed)
+        whitened = self.whitening.apply(centred)
         parts = [np.ones_like(observed)[..., None], whitened, *self._looks(images, grid)]
         statistics = np.concatenate(parts, -1, dtype=float)
         statistics *= observed[..., None]
-        notes = np.concatenate([observed[..., None], values], -1)
-        return statistics.reshape(len(images), *cells_of(grid), -1), notes
+        return statistics.reshape(len(images), *cells_of(grid), -1), features
 
     def _looks(self, images: np.ndarray, grid: Grid) -> tuple[np.ndarray, np.ndarray]:
         """Return each cell's mean colour, and the grey detail within it."""
         n_rows, n_columns = cells_of(grid)
-        small = np.nan_to_num(
-            resize(images - self.centre, (n_rows * _THUMBNAIL, n_columns * _THUMBNAIL))
-        )
+        small = resize(images, (n_rows * _THUMBNAIL, n_columns * _THUMBNAIL)) - self.centre
+        small[np.isnan(small)] = 0
         small = small.reshape(len(images), n_rows, _THUMBNAIL, n_columns, _THUMBNAIL, -1)
         small = small.swapaxes(2, 3).reshape(len(images), n_rows * n_columns, _THUMBNAIL**2, -1)
         colours = np.einsum("ncpk->nck", small) / _THUMBNAIL**2
-        return colours, np.einsum("ncpk,k->ncp", small - colours[:, :, None], self.bands[:, 0])
+        return colours, mixed(small - colours[:, :, None], self.bands[:, 0])
 
     @property
     def _whitened_part(self) -> slice:
@@ -160,16 +163,15 @@ class SharedGaussian(Alphabet):
         raise ValueError(f"{self.name} terminals describe cells rather than pixels.")
 
     def pixel_shares(
-        self, images: np.ndarray, grid: Grid, slopes: np.ndarray, notes: np.ndarray
+        self, images: np.ndarray, grid: Grid, slopes: np.ndarray, notes: Features
     ) -> np.ndarray:
         """Divide the cells' statistics times their ``slopes`` among the pixels."""
         assert self.whitening is not None
-        features = Features(values=notes[..., 1:], observed=notes[..., 0])
-        slopes = slopes.reshape(*features.observed.shape, -1) * features.observed[..., None]
+        slopes = slopes.reshape(*notes.observed.shape, -1) * notes.observed[..., None]
         by_feature = self.whitening.pull_back(slopes[..., self._whitened_part])
-        by_feature = by_feature * _trust(features.observed)
+        by_feature = by_feature * _trust(notes.observed)
         offsets = slopes[..., 0].reshape(len(images), *cells_of(grid))
-        shares = self.feature_shares(images, grid, features.values, by_feature)
+        shares = self.feature_shares(images, grid, notes.values, by_feature)
         return shares + spread_over_pixels(offsets, images.shape[1:3])
 
     def feature_shares(
@@ -224,8 +226,7 @@ class SharedGaussian(Alphabet):
         colours = self.mean(cells)[:, None] + cells[:, -(_THUMBNAIL**2) :, None] * self.bands[:, 0]
         tiles = colours.reshape(*cells_of(grid), _THUMBNAIL, _THUMBNAIL, -1).swapaxes(1, 2)
         small = tiles.reshape(len(tiles) * _THUMBNAIL, -1, self.n_channels)
-        rows, columns = map(stretching, small.shape[:2], labels.shape)
-        return np.moveaxis(rows @ np.moveaxis(small, 2, 0) @ columns.T, 0, 2)
+        return resize(small[None], labels.shape)[0]
 
 
 def spread_over_pixels(cells: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:

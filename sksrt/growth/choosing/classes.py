@@ -27,7 +27,6 @@ _STRATEGIES = Parts(), Texture()  # those whose candidates "prototypes" weighs
 # The log loss, in nats, that a plane which uses brightness must save, since it costs the model its
 # indifference to units and lighting. A figure on a plain ground should be known in any tone.
 _PRICE_OF_BRIGHTNESS, _PRICE_OF_BRIGHTNESS_ON_PLAIN_GROUND = 0.5, 4.0
-_BENEFIT_OF_DOUBT = 300.0  # over the number of images: the loss that a believed plane may add
 _HOPELESS_FACTOR, _HOPELESS_MARGIN = 1.5, 3  # of the best errors so far, in a glimpse
 _STAND_IN_DOUBT = 1.5  # a distorted copy is easier than a new image
 
@@ -141,7 +140,7 @@ class ClassChooser:
         if len(trials) == 1 or not self._has_evidence:
             return trials[0]
         trials = self._hopeful(trials)
-        return min(trials, key=lambda trial: self._loss([trial]) + max(self._price(trial), 0))
+        return min(trials, key=lambda trial: self._loss([trial]) + self._price(trial))
 
     def _one_of_a_kind(self, trials: list[Trial]) -> list[Trial]:
         """Keep the best of any candidates that differ only in their strategy's parameters."""
@@ -165,7 +164,7 @@ class ClassChooser:
 
     def _price(self, trial: Trial) -> float:
         if not trial.candidate.kind.uses_brightness:
-            return -_BENEFIT_OF_DOUBT * trial.candidate.belief / self._is_real.sum()
+            return 0.0
         is_plain = self.training.survey.has_plain_ground
         return _PRICE_OF_BRIGHTNESS_ON_PLAIN_GROUND if is_plain else _PRICE_OF_BRIGHTNESS
 
@@ -193,7 +192,7 @@ class ClassChooser:
         kept = self._rehearse_cheap(trials)
         for trial in (trial for trial in trials if not trial.candidate.kind.shares_covariance):
             own, best = self._glimpsed_errors(trial, kept) if kept else (0, 0)
-            if own <= _HOPELESS_FACTOR * best + _HOPELESS_MARGIN:
+            if own <= _HOPELESS_FACTOR * best + _HOPELESS_MARGIN * trial.rehearsal.promise:
                 kept.append(trial)
         return kept
 
