@@ -73,7 +73,7 @@ class Mosaic(Strategy):
             np.arange(_MOST_ASKED + 1),
         )
         n_rules = n_cells * sizes * (alphabet.n_tiles * 2 / _FULL_AREA + 0.65 * sizes)
-        supported = min(0.4 * training.mean_size, float(np.sum(n_rules < _USUAL_RULES)))
+        supported = min(0.4 * training.typical_size, float(np.sum(n_rules < _USUAL_RULES)))
         n_states = size.n_states or int(np.clip(supported, _FEWEST_STATES, _MOST_STATES))
         if n_rules[min(n_states, 3 * max(map(len, training.samples)))] > _MOST_RULES:
             raise ValueError(

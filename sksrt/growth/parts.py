@@ -176,7 +176,7 @@ class Parts(Strategy):
         usual = {
             # The more images there are, the less they need copies.
             "distortion": round(
-                training.survey.is_picture * min(10 / training.mean_size, 1) ** 0.13, 2
+                training.survey.is_picture * min(10 / training.typical_size, 1) ** 0.13, 2
             ),
             "position": "fixed",
             "rotation": 0.0,
@@ -199,12 +199,12 @@ def _grower(
     thrift = np.clip((_FEW_CLASSES / len(training.samples)) ** _THRIFT, _LEAST_EFFORT, 1)
     effort = style.effort * thrift
     n_cells = (len(grid[0]) - 1) * (len(grid[1]) - 1)
-    budget = size.budget(training.mean_size, n_cells)
+    budget = size.budget(training.typical_size, n_cells)
     n_examples, n_states = effort * budget.n_examples, effort * budget.n_states
     if not warp.makes_copies:  # the images alone have to support the states
-        n_states = min(n_states, 2 * np.sqrt(training.mean_size))
+        n_states = min(n_states, 2 * np.sqrt(training.typical_size))
     if style.images_a_state:
-        n_states = min(n_states, training.mean_size / style.images_a_state)
+        n_states = min(n_states, training.typical_size / style.images_a_state)
     affordable = _GROWTH_VALUES / max(survey.probe[0].size, n_cells * len(overall))
     return PartsGrower(
         init=init,

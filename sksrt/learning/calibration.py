@@ -47,7 +47,7 @@ def _targets(scores: np.ndarray, labels: np.ndarray) -> np.ndarray:
 
 def fit_temperature(scores: np.ndarray, labels: np.ndarray) -> float:
     """Return the divisor of the scores that minimises their log loss."""
-    targets, unit = _targets(scores, labels), _spread(scores)
+    targets, unit = _targets(scores, labels), spread(scores)
 
     def loss(log_temperature: float) -> float:
         return -np.sum(targets * log_softmax(scores / (unit * np.exp(log_temperature)), 1))
@@ -56,10 +56,10 @@ def fit_temperature(scores: np.ndarray, labels: np.ndarray) -> float:
     return float(unit * np.exp(found.x))
 
 
-def _spread(scores: np.ndarray) -> float:
+def spread(scores: np.ndarray) -> float:
     """Return the deviation of the scores between classes, or 1 if there is next to none."""
-    spread = float(np.sqrt(scores.var(1).mean()))
-    return spread if spread > 1e-6 else 1.0
+    deviation = float(np.sqrt(scores.var(1).mean()))
+    return deviation if deviation > 1e-6 else 1.0
 
 
 def _margin(scores: np.ndarray) -> float:
@@ -67,11 +67,6 @@ def _margin(scores: np.ndarray) -> float:
     ordered = np.sort(scores, 1)
     margin = float(np.mean(ordered[:, -1] - ordered[:, -2])) / 2
     return margin if margin > 1e-6 else 1.0
-
-
-def believed_weights(scores: np.ndarray, beliefs: np.ndarray) -> np.ndarray:
-    """Return the weights that give each plane its believed share of the scores' spread."""
-    return beliefs / [_spread(plane) for plane in scores]
 
 
 def fit_weights(
@@ -152,7 +147,7 @@ def scarcity(sizes: np.ndarray) -> np.ndarray:
 
 def fit_size_effect(scores: np.ndarray, labels: np.ndarray, scarcities: np.ndarray) -> float:
     """Return that factor: the multiple of each class's scarcity that best evens out the scores."""
-    targets, unit, span = _targets(scores, labels), _spread(scores), np.ptp(scarcities)
+    targets, unit, span = _targets(scores, labels), spread(scores), np.ptp(scarcities)
 
     breadths = _breadths(scores / unit, labels, scarcities)[labels, None]
 

@@ -43,7 +43,7 @@ class TrainingSet:
         return generator_for(self.seed, purpose)
 
     @property
-    def mean_size(self) -> float:
+    def typical_size(self) -> float:
         """The harmonic mean of the groups' distinct images, which heeds the scarce ones most."""
         return len(self.samples) / sum(1 / len(sample) for sample in self.samples)
 

@@ -28,7 +28,12 @@ _STRATEGIES = Parts(), Texture()  # those whose candidates "prototypes" weighs
 # indifference to units and lighting. A figure on a plain ground should be known in any tone.
 _PRICE_OF_BRIGHTNESS, _PRICE_OF_BRIGHTNESS_ON_PLAIN_GROUND = 0.5, 4.0
 _HOPELESS_FACTOR, _HOPELESS_MARGIN = 1.5, 3  # of the best errors so far, in a glimpse
-_STAND_IN_DOUBT = 1.5  # a distorted copy is easier than a new image
+# The final grammars are far better where the held-out image was a large share of its class. These
+# are sizes of class, and what the fitted temperature is multiplied by at each.
+_SHARPENING = (2, 3, 5, 10, 30), (0.35, 0.5, 0.8, 0.95, 1.0)
+# With one image a class nothing shows how hard the task is. The scores then get the spread, in
+# nats, that suits such tasks on average.
+_BLIND_SPREAD, _BLIND_SPREAD_ON_PLAIN_GROUND = 1.4, 3.3
 
 
 @dataclass(frozen=True)
@@ -228,9 +233,12 @@ class ClassChooser:
             if not is_wide.all() and not weights[~is_wide].any():  # the rest have more evidence
                 weights[is_wide] = self._weights([trials[k] for k in np.flatnonzero(is_wide)])
             return weights * [trial.rehearsal.promise for trial in trials]
-        weights, believed = np.zeros(len(trials)), np.flatnonzero(beliefs >= beliefs.max())
+        weights, believed = np.zeros(len(trials)), np.flatnonzero(beliefs >= beliefs.max() / 2)
         scores, _ = self._evidence([trials[k] for k in believed])
-        weights[believed] = calibration.believed_weights(scores, np.ones(len(believed)))
+        weights[believed] = [
+            (beliefs[k] or 1) / calibration.spread(plane)
+            for k, plane in zip(believed, scores, strict=True)
+        ]
         return weights
 
     def _given_blend(self, blend: Blend, emission: Any) -> Choice:
@@ -259,11 +267,16 @@ class ClassChooser:
             return Choice(growers, tuple(weights.tolist()))
         scores, labels = self._evidence(trials)
         size_effect = float(weights @ [trial.size_effect for trial in trials])
-        temperature = calibration.fit_temperature(np.tensordot(weights, scores, 1), labels)
-        # The final grammars are far better where the held-out image was a large share of its class.
-        sharpening = max(1 - 5 / self.training.mean_size**2, 0.5)
-        temperature *= sharpening if self._has_evidence else _STAND_IN_DOUBT
+        temperature = self._temperature(np.tensordot(weights, scores, 1), labels)
         return Choice(growers, tuple(weights.tolist()), temperature, size_effect)
+
+    def _temperature(self, scores: np.ndarray, labels: np.ndarray) -> float:
+        if self._has_evidence:
+            sharpening = float(np.interp(self.training.typical_size, *_SHARPENING))
+            return sharpening * calibration.fit_temperature(scores, labels)
+        is_plain = self.training.survey.has_plain_ground
+        wanted = _BLIND_SPREAD_ON_PLAIN_GROUND if is_plain else _BLIND_SPREAD
+        return calibration.spread(scores) / wanted
 
 
 def _by_importance(trials: list[Trial], weights: np.ndarray) -> tuple[list[Trial], np.ndarray]:
