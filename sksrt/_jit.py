@@ -7,11 +7,16 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+from llvmlite.binding import Linkage
 from numba import njit
 
 # numba's documented cache=True watches only a kernel's own file, and raises when a write fails.
 # It has no documented way to change either.
 from numba.core.caching import FunctionCache, IndexDataCacheFile
+
+# Nor has it one to compile a function only as a part of its callers.
+from numba.core.codegen import JITCodeLibrary
+from numba.core.compiler import Compiler
 
 _DEFAULTS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 
@@ -50,3 +55,27 @@ def kernel(**options: Any) -> Callable[[Callable[..., Any]], Any]:
         return compiled
 
     return decorate
+
+
+class _LinkedOnly(JITCodeLibrary):
+    """Code that every caller copies and optimises, so that doing so here too would be wasted."""
+
+    def _optimize_final_module(self) -> None:
+        self._shared_module = self._final_module.clone()
+        pairs = zip(self._shared_module.functions, self._final_module.functions, strict=True)
+        for shared, own in pairs:
+            if not own.is_declaration:
+                if shared.linkage == Linkage.external:
+                    shared.linkage = Linkage.linkonce_odr
+                own.linkage = Linkage.available_externally  # LLVM emits no machine code for these
+
+
+class _SubroutineCompiler(Compiler):
+    def __init__(self, typing: Any, target: Any, library: Any, *others: Any) -> None:
+        super().__init__(typing, target, _LinkedOnly(target.codegen(), "subroutine"), *others)
+
+
+def subroutine(**options: Any) -> Callable[[Callable[..., Any]], Any]:
+    """Return a decorator for a function that only kernels call."""
+    own = {"no_cpython_wrapper": True, "pipeline_class": _SubroutineCompiler}
+    return njit(**_DEFAULTS | own | options)

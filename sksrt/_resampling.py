@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ._jit import kernel
+from ._jit import kernel, subroutine
 
 _SMOOTHING_STEPS = 6
 _STIFFNESS = 17  # a little under a pixel's own weight of 20, which speeds the relaxation
@@ -135,7 +135,7 @@ def fill_holes(images: np.ndarray) -> np.ndarray:
     return filled
 
 
-@kernel()
+@subroutine()
 def _laplacian(plane: np.ndarray, y: int, x: int) -> float:
     height, width = plane.shape
     y, x = min(max(y, 0), height - 1), min(max(x, 0), width - 1)

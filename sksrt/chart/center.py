@@ -1,6 +1,6 @@
 """The center (inside) recursion, on one image in each lane.
 
-``maximize=None`` sums over parses and ``maximize=True`` keeps the best one.
+It sums over parses, or with ``maximize`` keeps the best one.
 
 Range: a cell's exponent is a float, so no image overflows it, and its largest mantissa is near 1.
 A mantissa or a term more than 2**300 below the largest is rounded *up* to that floor. The error
@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..lanes.matmul import Matrix, Product, chart_kernel, helper, matmul, step
+from ..lanes.matmul import Matrix, Product, chart_kernel, helper, matmul, step, sum_or_max_product
 from ..lanes.simd import (
     LANES,
     Lanes,
@@ -158,7 +158,7 @@ def tile_size(split: Any) -> int:
 
 @helper
 def multiply_children(
-    maximize: bool | None,
+    maximize: bool,
     plan: Plan,
     work: Workspace,
     split: Any,
@@ -191,7 +191,7 @@ def multiply_children(
     if not split.n_listed:
         firsts, seconds = Matrix(work.first, 0, 1, n_first), Matrix(work.second, 0, n_second, 1)
         out = Matrix(work.pairs, row, n_second, 1)
-        matmul(maximize, out, firsts, seconds, Product(n_first, n_second, n_cuts))
+        sum_or_max_product(maximize, out, firsts, seconds, Product(n_first, n_second, n_cuts))
     elif not n_cuts:
         for k in range(n_first):
             store(work.pairs, row + k, splat(0.0))
@@ -199,7 +199,7 @@ def multiply_children(
 
 @helper
 def apply_listed(
-    maximize: bool | None,
+    maximize: bool,
     plan: Plan,
     weights: Weights,
     split: Any,
@@ -230,7 +230,7 @@ def _rescale(peak: Lanes, top: Lanes) -> tuple[Lanes, Lanes]:
 
 
 @helper
-def _join(maximize: bool | None, plan: Plan, weights: Weights, work: Workspace, task: Any) -> None:
+def _join(maximize: bool, plan: Plan, weights: Weights, work: Workspace, task: Any) -> None:
     chart, block, split = work.chart, plan.blocks[task.block], plan.splits[task.split]
     n_states, axis, tile = block.n_states, split.axis, tile_size(split)
     n_cells, is_sole = count_cells(task), task.sole
@@ -250,7 +250,7 @@ def _join(maximize: bool | None, plan: Plan, weights: Weights, work: Workspace, 
             apply_listed(maximize, plan, weights, split, PARENT, out, pairs, count)
         else:
             rules = Matrix(weights.rules, split.offset, split.stride, 1)
-            matmul(maximize, out, rules, pairs, Product(n_states, count, split.n_pairs))
+            sum_or_max_product(maximize, out, rules, pairs, Product(n_states, count, split.n_pairs))
         for slot in range(count):
             along, across = nth_cell(task, axis, start + slot)
             cell, preference = locate(plan, block, axis, along, across)
@@ -274,9 +274,7 @@ def _join(maximize: bool | None, plan: Plan, weights: Weights, work: Workspace, 
 
 
 @step
-def _join_singles(
-    maximize: bool | None, plan: Plan, weights: Weights, work: Workspace, task: Any
-) -> None:
+def _join_singles(maximize: bool, plan: Plan, weights: Weights, work: Workspace, task: Any) -> None:
     """Do what ``_join`` does, for blocks of one state: these need no matrix and raise no doubt."""
     chart, block, split = work.chart, plan.blocks[task.block], plan.splits[task.split]
     axis, rule = split.axis, weights.rules[split.offset]
@@ -334,7 +332,7 @@ def _emit(plan: Plan, weights: Weights, work: Workspace, integral: np.ndarray, t
         boxes, shape = Matrix(work.boxes, 0, 1, size), Product(n_states, count, size)
         slopes = Matrix(weights.slopes, emission * size, size, 1)
         if len(weights.slopes):
-            matmul(None, Matrix(work.states, 0, 1, n_states), slopes, boxes, shape)
+            matmul(Matrix(work.states, 0, 1, n_states), slopes, boxes, shape)
         else:
             for slot in range(count):
                 for j in range(n_states):
@@ -342,7 +340,7 @@ def _emit(plan: Plan, weights: Weights, work: Workspace, integral: np.ndarray, t
                     store(work.states, slot * n_states + j, picked * (1 / np.log(2.0)))
         if len(weights.forbidden):
             forbidden = Matrix(weights.forbidden, emission * size, size, 1)
-            matmul(None, Matrix(work.pairs, 0, 1, n_states), forbidden, boxes, shape)
+            matmul(Matrix(work.pairs, 0, 1, n_states), forbidden, boxes, shape)
             for at in range(count * n_states):
                 allowed = if_above(load(work.pairs, at), 0.5, -np.inf, load(work.states, at))
                 store(work.states, at, allowed)
@@ -363,9 +361,7 @@ def _emit(plan: Plan, weights: Weights, work: Workspace, integral: np.ndarray, t
 
 
 @step
-def _score_root(
-    maximize: bool | None, plan: Plan, weights: Weights, work: Workspace, index: int
-) -> None:
+def _score_root(maximize: bool, plan: Plan, weights: Weights, work: Workspace, index: int) -> None:
     root = plan.roots[index]
     block = plan.blocks[root.block]
     likeliest = -np.inf
@@ -386,7 +382,7 @@ def _score_root(
 
 @chart_kernel
 def score_images(
-    maximize: bool | None,
+    maximize: bool,
     plan: Plan,
     weights: Weights,
     work: Workspace,
@@ -423,5 +419,5 @@ def score_images(
                 best = max(best, work.roots[index, lane])
             for index in range(len(plan.roots)):
                 total += np.exp(work.roots[index, lane] - best)
-            score = best + np.log(total) if maximize is None and best > -np.inf else best
+            score = best + np.log(total) if not maximize and best > -np.inf else best
             scores[first + lane] = np.nan if work.doubt[0, lane] > 0 else score

@@ -102,7 +102,7 @@ class Chart:
 
     def score(self, cells: Cells) -> np.ndarray:
         """Return each image's ``log P(u)``, less what no state affects."""
-        scores = self._fill(None, self._workspace(), cells)
+        scores = self._fill(False, self._workspace(), cells)
         if (doubtful := np.isnan(scores)).any():
             scores[doubtful] = self._careful.score(cells[doubtful])
         return scores
@@ -159,7 +159,7 @@ class Chart:
     def random_trees(self, n_trees: int, rng: np.random.Generator) -> Iterator[ParseTree]:
         """Draw trees that tile the image, in proportion to their probabilities."""
         work = self._workspace()
-        (score,) = self._fill(None, work, self.blank_cells())
+        (score,) = self._fill(False, work, self.blank_cells())
         if np.isnan(score):
             return self._careful.random_trees(n_trees, rng)
         roots = rng.choice(len(work.roots), n_trees, p=np.exp(work.roots[:, 0] - score))
@@ -206,7 +206,7 @@ class Chart:
             ),
         )
 
-    def _fill(self, maximize: bool | None, work: Workspace, cells: Cells) -> np.ndarray:
+    def _fill(self, maximize: bool, work: Workspace, cells: Cells) -> np.ndarray:
         scores = np.empty(len(cells))
         fill = partial(score_images, maximize, self.plan, self.weights, work, cells.integrals)
         self._run(partial(fill, 0, len(scores), scores), work, len(scores))

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._jit import kernel
+from .._jit import kernel, subroutine
 from ..lanes.matmul import helper
 from ..structure.blocks import CHILD, PARENT, PATCH, PIXEL
 from .center import Weights, children, cuts_of, rule_exponent
@@ -44,7 +44,7 @@ def _noise(dice: Any) -> float:
     return -np.log(-np.log(uniform))
 
 
-@kernel()
+@subroutine()
 def _choose_rule(
     plan: Plan, weights: Weights, chart: np.ndarray, lane: int, node: Any, dice: Any
 ) -> _Rule:

@@ -23,15 +23,14 @@ CLEAR, EMIT, JOIN, JOIN_SINGLES = range(4)
 # Pairs are (rows, columns). The cell of spans (i, j) is at `cell + i * steps[0] + j * steps[1]`.
 PLACED_BLOCK = np.dtype(
     [
-        *((name, np.int32) for name in ("first_state", "n_states", "cell", "terminal")),
-        *((name, np.int32, 2) for name in ("steps", "spans", "n_spans", "splits")),
+        *((name, np.int64) for name in ("first_state", "n_states", "cell", "terminal")),
+        *((name, np.int64, 2) for name in ("steps", "spans", "n_spans", "splits")),
     ]
 )
 PLACED_SPLIT = np.dtype(
     [
-        ("offset", np.int64),
-        *((name, np.int32) for name in ("stride", "axis", "first", "second", "n_pairs")),
-        *((name, np.int32) for name in ("n_listed", "cuts", "matches")),
+        *((name, np.int64) for name in ("stride", "axis", "first", "second", "n_pairs")),
+        *((name, np.int64) for name in ("offset", "n_listed", "cuts", "matches")),
     ]
 )
 # One step of the recursion, on the spans from `begin` to `end` of each axis. The only task of
@@ -39,10 +38,10 @@ PLACED_SPLIT = np.dtype(
 TASK = np.dtype(
     [
         *((name, np.int32) for name in ("kind", "block", "split", "sole")),
-        *((name, np.int32, 2) for name in ("begin", "end")),
+        *((name, np.int64, 2) for name in ("begin", "end")),
     ]
 )
-ROOT = np.dtype([("block", np.int32), ("cell", np.int32), ("spans", np.int32, 2)])
+ROOT = np.dtype([("block", np.int64), ("cell", np.int64), ("spans", np.int64, 2)])
 
 
 class Plan(NamedTuple):

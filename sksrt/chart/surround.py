@@ -45,6 +45,7 @@ from .plan import EMIT, JOIN, JOIN_SINGLES, Plan
 
 # Smaller surrounds are dropped before they turn into slow denormal numbers.
 _NEGLIGIBLE_SURROUND = 2.0**-200
+_SUM = np.False_  # numba would compile the callees again for a plain False
 
 
 class Tally(NamedTuple):
@@ -102,17 +103,17 @@ def _unjoin(plan: Plan, weights: Weights, work: Workspace, tally: Tally, task: A
             Matrix(tally.pairs, 0, 1, n_pairs + 1),
         )
         if not split.stride:
-            apply_listed(None, plan, weights, split, CHILD, to_pairs, states, count)
+            apply_listed(_SUM, plan, weights, split, CHILD, to_pairs, states, count)
         else:
             rules = Matrix(weights.rules, split.offset, 1, split.stride)
-            matmul(None, to_pairs, rules, states, Product(n_pairs, count, n_states))
+            matmul(to_pairs, rules, states, Product(n_pairs, count, n_states))
         for slot in range(count):
             along, across = nth_cell(task, axis, start + slot)
             cell, preference = locate(plan, block, axis, along, across)
             cuts = cuts_of(plan, split, along, across)
             top = top_exponent(plan, chart, cuts)
             factor = _to_cell_scale(top, load(chart, cell)) * preference
-            multiply_children(None, plan, work, split, cuts, top, factor, slot)
+            multiply_children(_SUM, plan, work, split, cuts, top, factor, slot)
             row, n_cuts = slot * (n_pairs + 1), cuts.end - cuts.begin
             to_second = n_cuts * n_first
             if split.n_listed:
@@ -129,13 +130,13 @@ def _unjoin(plan: Plan, weights: Weights, work: Workspace, tally: Tally, task: A
                     Matrix(work.second, 0, 1, n_second),
                 )
                 out = Matrix(tally.child, 0, 1, n_first)
-                matmul(None, out, pairs, sibling, Product(n_first, n_cuts, n_second))
+                matmul(out, pairs, sibling, Product(n_first, n_cuts, n_second))
                 swapped, sibling = (
                     Matrix(tally.pairs, row, 1, n_second),
                     Matrix(work.first, 0, 1, n_first),
                 )
                 out = Matrix(tally.child, to_second, 1, n_second)
-                matmul(None, out, swapped, sibling, Product(n_second, n_cuts, n_first))
+                matmul(out, swapped, sibling, Product(n_second, n_cuts, n_first))
             for cut in range(n_cuts):
                 a, b = children(plan, cuts, cuts.begin + cut)
                 scale = scale_down(load(chart, a) + load(chart, b) - top) * factor
@@ -155,7 +156,7 @@ def _unjoin(plan: Plan, weights: Weights, work: Workspace, tally: Tally, task: A
                 Matrix(tally.rules, split.offset, split.stride, 1),
                 Matrix(work.pairs, 0, n_pairs + 1, 1),
             )
-            matmul(None, counts, states, pairs, Product(n_states, n_pairs, count))
+            matmul(counts, states, pairs, Product(n_states, n_pairs, count))
 
 
 @step
@@ -176,7 +177,7 @@ def _unjoin_singles(plan: Plan, weights: Weights, work: Workspace, tally: Tally,
                 to_first = share * load(chart, b + 1)
                 _add(tally.surround, a + 1, to_first)
                 _add(tally.surround, b + 1, share * load(chart, a + 1))
-                count = add_product(None, count, to_first, load(chart, a + 1))
+                count = add_product(False, count, to_first, load(chart, a + 1))
     tally.rules[split.offset] += lane_sum(count) / rule
 
 
@@ -209,9 +210,7 @@ def _count_terminals(
             Matrix(tally.statistics, emission * size, size, 1),
             Matrix(work.states, 0, 1, n_states),
         )
-        matmul(
-            None, out, posteriors, Matrix(work.boxes, 0, size, 1), Product(n_states, size, count)
-        )
+        matmul(out, posteriors, Matrix(work.boxes, 0, size, 1), Product(n_states, size, count))
 
 
 @step
@@ -241,7 +240,7 @@ def count_images(
     """Score the images, and add the counts of those whose score is finite."""
     for first in range(0, len(scores), LANES):
         end = min(first + LANES, len(scores))
-        score_images(None, plan, weights, work, integrals, first, end, scores)
+        score_images(_SUM, plan, weights, work, integrals, first, end, scores)
         for at in range(len(tally.surround)):
             store(tally.surround, at, splat(0.0))
         for image in range(first, end):

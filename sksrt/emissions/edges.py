@@ -10,7 +10,7 @@ from typing import Any, Self
 import numpy as np
 from scipy.ndimage import gaussian_filter
 
-from .._jit import kernel
+from .._jit import kernel, subroutine
 from .._state import saved_as
 from ..lanes.matmul import helper
 from ..lanes.simd import LANES, Lanes, if_above, lane_sum, larger, load, splat, sqrt, store
@@ -36,7 +36,7 @@ def _is_observed(value: Lanes) -> Lanes:
     return if_above(value, -np.inf, 1.0, 0.0)
 
 
-@kernel()
+@subroutine()
 def _fill_holes(plane: np.ndarray, height: int, width: int) -> None:
     """Spread known values into NaN pixels, so that a hole's rim is not taken for an edge."""
     before = plane.copy()
@@ -52,7 +52,7 @@ def _fill_holes(plane: np.ndarray, height: int, width: int) -> None:
             store(plane, y * width + x, if_above(own, -np.inf, own, total / weight))
 
 
-@kernel()
+@subroutine()
 def _grey_plane(pixels: np.ndarray, shape: tuple[int, int, int], margin: int) -> np.ndarray:
     """Return the mean over channels, with the border repeated and the rims of its holes filled."""
     height, width, n_channels = shape

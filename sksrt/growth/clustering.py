@@ -11,7 +11,7 @@ from functools import partial
 
 import numpy as np
 
-from .._jit import kernel
+from .._jit import kernel, subroutine
 from .._parallel import count_workers, interruptibly, parallel_map
 from ..lanes.matmul import Matrix, Product, matmul
 from ..lanes.simd import LANES, empty_lanes
@@ -26,7 +26,7 @@ _WIDTH = 2 * LANES
 _BATCHES = 4  # assigned together, so that their products stay in the cache
 
 
-@kernel(fastmath=True)
+@subroutine(fastmath=True)
 def _seed(
     points: np.ndarray,
     begin: int,
@@ -56,7 +56,7 @@ def _seed(
     return n_centres
 
 
-@kernel(fastmath=True)
+@subroutine(fastmath=True)
 def _assign(
     lanes: np.ndarray,
     begin: int,
@@ -84,7 +84,6 @@ def _assign(
             labels[batch * _WIDTH :],
         )
         matmul(
-            None,
             Matrix(products, 0, _BATCHES, 1),
             Matrix(centres, 0, size, 1),
             points,
@@ -99,7 +98,7 @@ def _assign(
                 best[k] = max(best[k], closeness)
 
 
-@kernel(fastmath=True)
+@subroutine(fastmath=True)
 def _update(
     points: np.ndarray,
     begin: int,

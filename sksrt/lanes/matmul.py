@@ -9,7 +9,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from .._jit import kernel
+from .._jit import kernel, subroutine
 from .simd import N_VECTOR_REGISTERS, emit_add_product, emit_load, emit_pointer, emit_sum
 
 
@@ -32,15 +32,15 @@ class Product(NamedTuple):
 
 # Reference counts on arrays that threads share are contended, and chart kernels never allocate.
 chart_kernel = kernel(_nrt=False)
-helper = kernel(_nrt=False, forceinline=True, no_cpython_wrapper=True)
-step = kernel(_nrt=False, no_cpython_wrapper=True)
+helper = subroutine(_nrt=False, forceinline=True)
+step = subroutine(_nrt=False)
 
 
-def _tiled_product(height: int, width: int) -> Any:
+def _tiled_product(height: int, width: int, maximize: bool = False) -> Any:
     """Make the product that works on ``height * width`` entries at a time."""
 
     @intrinsic
-    def product(typing: Any, maximize: Any, out: Any, a: Any, b: Any, shape: Any) -> Any:
+    def product(typing: Any, out: Any, a: Any, b: Any, shape: Any) -> Any:
         def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
             whole = context.get_value_type(types.intp)
 
@@ -64,9 +64,9 @@ def _tiled_product(height: int, width: int) -> Any:
                 wanted = [builder.add(first, whole(k)) for k in range(size)]
                 return [builder.select(builder.icmp_signed("<", k, end), k, last) for k in wanted]
 
-            out_at = entry(emit_pointer, out, args[1])
-            a_at, b_at = entry(emit_load, a, args[2]), entry(emit_load, b, args[3])
-            m, n, depth = integers(shape.types, cgutils.unpack_tuple(builder, args[4]))
+            out_at = entry(emit_pointer, out, args[0])
+            a_at, b_at = entry(emit_load, a, args[1]), entry(emit_load, b, args[2])
+            m, n, depth = integers(shape.types, cgutils.unpack_tuple(builder, args[3]))
             zero = b_at(whole(0), whole(0)).type(None)
             sums = [cgutils.alloca_once(builder, zero.type) for _ in range(height * width)]
             with (
@@ -82,7 +82,7 @@ def _tiled_product(height: int, width: int) -> Any:
                     factors = [(x, y) for x in left for y in right]
                     for total, pair in zip(sums, factors, strict=True):
                         so_far = builder.load(total)
-                        so_far = emit_add_product(builder, maximize != types.none, so_far, *pair)
+                        so_far = emit_add_product(builder, maximize, so_far, *pair)
                         builder.store(so_far, total)
                 targets = [out_at(i, j) for i in rows for j in columns]
                 results = [builder.load(total) for total in sums]
@@ -94,7 +94,7 @@ def _tiled_product(height: int, width: int) -> Any:
                 for target, result in zip(targets, results, strict=True):
                     builder.store(result, target, align=4)
 
-        return types.none(maximize, out, a, b, shape), generate
+        return types.none(out, a, b, shape), generate
 
     return product
 
@@ -102,15 +102,25 @@ def _tiled_product(height: int, width: int) -> Any:
 # Sums take half of the registers, which leaves room for their factors.
 TILE_WIDTH = N_VECTOR_REGISTERS // 8
 _square_tiles, _column_tiles = _tiled_product(4, TILE_WIDTH), _tiled_product(8, 1)
+_greatest_products = _tiled_product(4, 1, maximize=True)
 
 
 @step
-def matmul(maximize: bool | None, out: Matrix, a: Matrix, b: Matrix, shape: Product) -> None:
+def matmul(out: Matrix, a: Matrix, b: Matrix, shape: Product) -> None:
     """Set ``out = a @ b``.
 
     A 1-D array as ``a`` is shared by the lanes. A 1-D array as ``out`` gains the lanes' sum.
     """
     if shape.n_columns < min(TILE_WIDTH, 3):
-        _column_tiles(maximize, out, a, b, shape)
+        _column_tiles(out, a, b, shape)
     else:
-        _square_tiles(maximize, out, a, b, shape)
+        _square_tiles(out, a, b, shape)
+
+
+@step
+def sum_or_max_product(maximize: bool, out: Matrix, a: Matrix, b: Matrix, shape: Product) -> None:
+    """Do :func:`matmul`, or keep the greatest term of each sum."""
+    if maximize:
+        _greatest_products(out, a, b, shape)
+    else:
+        matmul(out, a, b, shape)

@@ -26,7 +26,7 @@ def _multiply(rows: np.ndarray, depth: int, panels: np.ndarray, out: np.ndarray)
         result = Matrix(out, TILE_WIDTH * panel, TILE_WIDTH * n_panels, 1)
         columns = Matrix(panels, TILE_WIDTH * panel * depth, TILE_WIDTH, 1)
         shape = Product(len(out), TILE_WIDTH, depth)
-        matmul(None, result, Matrix(rows, 0, depth, 1), columns, shape)
+        matmul(result, Matrix(rows, 0, depth, 1), columns, shape)
 
 
 class Factor:

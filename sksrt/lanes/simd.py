@@ -214,13 +214,20 @@ def if_above(typing: Any, value: Any, bound: Any, then: Any, otherwise: Any) -> 
 
 @intrinsic
 def add_product(typing: Any, maximize: Any, total: Any, a: Any, b: Any) -> Any:
-    """Return ``total + a * b`` if ``maximize`` is None, else ``max(total, a * b)``."""
-    multiply = _lane_wise(lambda builder, *v: emit_add_product(builder, maximize != types.none, *v))
+    """Return ``max(total, a * b)`` if ``maximize``, else ``total + a * b``."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return multiply(context, builder, _lanes(total, a, b), args[1:])
+        def emit(builder: Any, *vectors: Any) -> Any:
+            result = cgutils.alloca_once(builder, _FLOATS)
+            with builder.if_else(args[0], likely=False) as branches:
+                for is_max, branch in zip((True, False), branches, strict=True):
+                    with branch:
+                        builder.store(emit_add_product(builder, is_max, *vectors), result)
+            return builder.load(result)
 
-    return _lanes(maximize, total, a, b), generate
+        return _lane_wise(emit)(context, builder, _lanes(total, a, b), args[1:])
+
+    return _lanes(types.boolean, total, a, b), generate
 
 
 @intrinsic

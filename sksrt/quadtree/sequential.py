@@ -199,7 +199,7 @@ def _advance(
                 )
                 for i in range(size):
                     row, pull = first + i * n_vectors, load(pulls, level * n_vectors * LANES + i)
-                    store(matrices, row, add_product(None, load(matrices, row), step, pull))
+                    store(matrices, row, add_product(False, load(matrices, row), step, pull))
                 row = first + size * n_vectors
                 store(matrices, row, load(matrices, row) - step * error)
             dof, squares, peak = noises[slot, _DOF], noises[slot, _SQUARES], noises[slot, _PEAK]

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from .._jit import kernel
+from .._jit import kernel, subroutine
 from .blocks import BLOCK, EXTENT, NO_TERMINAL, PATCH, SPLIT, Grid, Structure, distinct_extents
 from .runs import starts
 
@@ -44,7 +44,7 @@ def box_sums(integral: np.ndarray, nodes: np.ndarray) -> np.ndarray:
     )
 
 
-@kernel()
+@subroutine()
 def _error(integral: np.ndarray, top: int, left: int, bottom: int, right: int) -> float:
     """Return a box's squared error about its mean. The last channel holds the squares."""
     error, area = 0.0, (bottom - top) * (right - left)
@@ -55,7 +55,7 @@ def _error(integral: np.ndarray, top: int, left: int, bottom: int, right: int) -
     return error
 
 
-@kernel()
+@subroutine()
 def _best_cut(integral: np.ndarray, node: Any) -> tuple[float, int, int]:
     top, left, bottom, right = node.start[0], node.start[1], node.stop[0], node.stop[1]
     whole = _error(integral, top, left, bottom, right)

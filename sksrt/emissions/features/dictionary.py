@@ -12,7 +12,7 @@ import numpy as np
 from scipy.ndimage import uniform_filter
 from scipy.sparse import csr_array
 
-from ..._jit import kernel
+from ..._jit import kernel, subroutine
 from ..._state import saved_as
 from ...lanes.matmul import Matrix, Product, matmul
 from ...lanes.products import FLOAT32_LANES, empty_float32
@@ -40,7 +40,7 @@ class _Bank(NamedTuple):
     responses: np.ndarray
 
 
-@kernel(fastmath=True)
+@subroutine(fastmath=True)
 def _lay_strip(bank: _Bank, image: np.ndarray, y: int) -> None:
     """Lay the columns around a row end to end, so that each patch is one run, and sum each."""
     height, width, n_channels = image.shape
@@ -54,7 +54,7 @@ def _lay_strip(bank: _Bank, image: np.ndarray, y: int) -> None:
         bank.sums[np.uint64(x)], bank.squares[np.uint64(x)] = total, squares
 
 
-@kernel(fastmath=True)
+@subroutine(fastmath=True)
 def _respond(bank: _Bank, image: np.ndarray, y: int, weights: np.ndarray) -> tuple[int, int]:
     """Fill ``bank.responses`` for a row, each times a weight, leaving out its plain ends.
 
@@ -74,7 +74,7 @@ def _respond(bank: _Bank, image: np.ndarray, y: int, weights: np.ndarray) -> tup
             count = (x - first) // 2 + 1
     out, filters = Matrix(bank.products, 0, n_vectors, 1), Matrix(bank.filters, 0, n_vectors, 1)
     patches = Matrix(bank.strip, first * step, 2 * step, 1)
-    matmul(None, out, patches, filters, Product(count, n_vectors, depth))
+    matmul(out, patches, filters, Product(count, n_vectors, depth))
     for slot in range(count):
         weight, variance = weights[first + 2 * slot], bank.variances[first + 2 * slot]
         gain, threshold = weight / np.sqrt(variance + bank.softening), weight * _THRESHOLD
@@ -104,10 +104,10 @@ def _pool(
             first, count = _respond(bank, images[n], y, weights[n, y])
             line = Matrix(lines, y * line_vectors, n_vectors, 1)
             across = Matrix(columns, first, width, 2)
-            matmul(None, line, across, responses, Product(n_columns, n_vectors, count))
+            matmul(line, across, responses, Product(n_columns, n_vectors, count))
         cells = Matrix(out[n].reshape(n_rows, -1), 0, line_vectors, 1)
         down, by_line = Matrix(rows, 0, height, 1), Matrix(lines, 0, line_vectors, 1)
-        matmul(None, cells, down, by_line, Product(n_rows, line_vectors, height))
+        matmul(cells, down, by_line, Product(n_rows, line_vectors, height))
 
 
 @kernel(fastmath=True)
