@@ -28,14 +28,13 @@ from ..lanes.simd import (
     store,
 )
 from ..structure.blocks import PARENT
-from .plan import CLEAR, EMIT, JOIN, Plan
+from .plan import CLEAR, EMIT, JOIN, TILE, Plan
 
+SUM, MAX = np.False_, np.True_  # numba would compile a function again for each plain constant
 FLOOR = -300.0
 _TRUSTED = 2.0**-240
 # Smaller rule probabilities could round a product of floors to zero.
 SMALLEST_TRUSTED_RULE = 2.0**-160
-TILE = 32  # the most cells whose rules are applied in one matrix product
-PAIRS_IN_CACHE = 4096
 
 
 class Weights(NamedTuple):
@@ -116,7 +115,8 @@ def count_cells(task: Any) -> int:
 @helper
 def nth_cell(task: Any, axis: int, n: int) -> tuple[int, int]:
     """Return the spans along and across the cut of a task's n-th cell."""
-    along, across = divmod(n, task.end[1 - axis] - task.begin[1 - axis])
+    # Most tasks of a grown grammar have one cell, and would feel a division.
+    along, across = divmod(n, task.end[1 - axis] - task.begin[1 - axis]) if n else (0, 0)
     return task.begin[axis] + along, task.begin[1 - axis] + across
 
 
@@ -148,12 +148,6 @@ def top_exponent(plan: Plan, chart: np.ndarray, cuts: Cuts) -> Lanes:
         a, b = children(plan, cuts, cut)
         top = larger(load(chart, a) + load(chart, b), top)
     return top
-
-
-@helper
-def tile_size(split: Any) -> int:
-    """Return how many cells' products of children fit in the cache together."""
-    return min(max(PAIRS_IN_CACHE // split.n_pairs // 4 * 4, 8), TILE)
 
 
 @helper
@@ -232,7 +226,7 @@ def _rescale(peak: Lanes, top: Lanes) -> tuple[Lanes, Lanes]:
 @helper
 def _join(maximize: bool, plan: Plan, weights: Weights, work: Workspace, task: Any) -> None:
     chart, block, split = work.chart, plan.blocks[task.block], plan.splits[task.split]
-    n_states, axis, tile = block.n_states, split.axis, tile_size(split)
+    n_states, axis, tile = block.n_states, split.axis, split.tile
     n_cells, is_sole = count_cells(task), task.sole
     for start in range(0, n_cells, tile):
         count = min(tile, n_cells - start)
@@ -246,11 +240,13 @@ def _join(maximize: bool, plan: Plan, weights: Weights, work: Workspace, task: A
             Matrix(work.pairs, 0, 1, split.n_pairs + 1),
             Matrix(work.states, 0, 1, n_states),
         )
-        if not split.stride:
-            apply_listed(maximize, plan, weights, split, PARENT, out, pairs, count)
-        else:
+        if split.stride:
             rules = Matrix(weights.rules, split.offset, split.stride, 1)
             sum_or_max_product(maximize, out, rules, pairs, Product(n_states, count, split.n_pairs))
+        elif maximize:  # a constant keeps this test out of the hottest loop
+            apply_listed(MAX, plan, weights, split, PARENT, out, pairs, count)
+        else:
+            apply_listed(SUM, plan, weights, split, PARENT, out, pairs, count)
         for slot in range(count):
             along, across = nth_cell(task, axis, start + slot)
             cell, preference = locate(plan, block, axis, along, across)

@@ -13,10 +13,10 @@ from .._parallel import interruptibly
 from ..lanes.simd import LANES, many_lanes
 from ..structure import Counts, ParseTree, Structure
 from .cells import Cells
-from .center import SMALLEST_TRUSTED_RULE, TILE, Weights, Workspace, score_images
+from .center import SMALLEST_TRUSTED_RULE, Weights, Workspace, score_images
 from .descent import PARSE_NODE, descend
 from .merging import merged
-from .plan import Plan, make_plan
+from .plan import TILE, Plan, make_plan
 from .surround import Tally, count_images
 
 _PLANS: WeakKeyDictionary[Structure, dict[Any, Plan]] = WeakKeyDictionary()

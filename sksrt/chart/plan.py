@@ -18,6 +18,9 @@ MEMORY_LIMIT = 4 * 2**30
 _BYTES_PER_CUT = 100  # the peak while the table of cuts is being built
 _BYTES_PER_RULE = 200  # EM's copies and counts
 
+TILE = 32  # the most cells whose rules are applied in one matrix product
+_PAIRS_IN_CACHE = 4096  # products of children, which bound a split's own `tile`
+
 CLEAR, EMIT, JOIN, JOIN_SINGLES = range(4)
 
 # Pairs are (rows, columns). The cell of spans (i, j) is at `cell + i * steps[0] + j * steps[1]`.
@@ -30,7 +33,7 @@ PLACED_BLOCK = np.dtype(
 PLACED_SPLIT = np.dtype(
     [
         *((name, np.int64) for name in ("stride", "axis", "first", "second", "n_pairs")),
-        *((name, np.int64) for name in ("offset", "n_listed", "cuts", "matches")),
+        *((name, np.int64) for name in ("offset", "n_listed", "cuts", "matches", "tile")),
     ]
 )
 # One step of the recursion, on the spans from `begin` to `end` of each axis. The only task of
@@ -100,6 +103,7 @@ def make_plan(structure: Structure, shape: tuple[int, ...], sizes_only: bool = F
     for name in "offset", "stride", "axis", "first", "second", "n_listed":
         placed[name] = splits[name]
     placed["n_pairs"] = structure.n_pairs[np.argsort(structure.splits["parent"], kind="stable")]
+    placed["tile"] = np.clip(_PAIRS_IN_CACHE // placed["n_pairs"] // 4 * 4, 8, TILE)
     cut_tables, cut_begin, cuts = spans.cuts(cut_triples)
     kept_tables, matches = spans.matches(kept_triples)
     placed["cuts"], placed["matches"] = cut_tables[cut_table], kept_tables[kept_table]

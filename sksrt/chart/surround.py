@@ -23,7 +23,7 @@ from ..lanes.simd import (
 )
 from ..structure.blocks import CHILD, PARENT
 from .center import (
-    TILE,
+    SUM,
     Weights,
     Workspace,
     apply_listed,
@@ -38,14 +38,12 @@ from .center import (
     scale_down,
     score_images,
     sum_boxes,
-    tile_size,
     top_exponent,
 )
-from .plan import EMIT, JOIN, JOIN_SINGLES, Plan
+from .plan import EMIT, JOIN, JOIN_SINGLES, TILE, Plan
 
 # Smaller surrounds are dropped before they turn into slow denormal numbers.
 _NEGLIGIBLE_SURROUND = 2.0**-200
-_SUM = np.False_  # numba would compile the callees again for a plain False
 
 
 class Tally(NamedTuple):
@@ -88,7 +86,7 @@ def _to_cell_scale(top: Lanes, exponent: Lanes) -> Lanes:
 @step
 def _unjoin(plan: Plan, weights: Weights, work: Workspace, tally: Tally, task: Any) -> None:
     chart, block, split = work.chart, plan.blocks[task.block], plan.splits[task.split]
-    n_states, n_pairs, axis, tile = block.n_states, split.n_pairs, split.axis, tile_size(split)
+    n_states, n_pairs, axis, tile = block.n_states, split.n_pairs, split.axis, split.tile
     n_first, n_second = plan.blocks[split.first].n_states, plan.blocks[split.second].n_states
     n_cells = count_cells(task)
     for start in range(0, n_cells, tile):
@@ -103,7 +101,7 @@ def _unjoin(plan: Plan, weights: Weights, work: Workspace, tally: Tally, task: A
             Matrix(tally.pairs, 0, 1, n_pairs + 1),
         )
         if not split.stride:
-            apply_listed(_SUM, plan, weights, split, CHILD, to_pairs, states, count)
+            apply_listed(SUM, plan, weights, split, CHILD, to_pairs, states, count)
         else:
             rules = Matrix(weights.rules, split.offset, 1, split.stride)
             matmul(to_pairs, rules, states, Product(n_pairs, count, n_states))
@@ -113,7 +111,7 @@ def _unjoin(plan: Plan, weights: Weights, work: Workspace, tally: Tally, task: A
             cuts = cuts_of(plan, split, along, across)
             top = top_exponent(plan, chart, cuts)
             factor = _to_cell_scale(top, load(chart, cell)) * preference
-            multiply_children(_SUM, plan, work, split, cuts, top, factor, slot)
+            multiply_children(SUM, plan, work, split, cuts, top, factor, slot)
             row, n_cuts = slot * (n_pairs + 1), cuts.end - cuts.begin
             to_second = n_cuts * n_first
             if split.n_listed:
@@ -240,7 +238,7 @@ def count_images(
     """Score the images, and add the counts of those whose score is finite."""
     for first in range(0, len(scores), LANES):
         end = min(first + LANES, len(scores))
-        score_images(_SUM, plan, weights, work, integrals, first, end, scores)
+        score_images(SUM, plan, weights, work, integrals, first, end, scores)
         for at in range(len(tally.surround)):
             store(tally.surround, at, splat(0.0))
         for image in range(first, end):

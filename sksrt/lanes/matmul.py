@@ -102,7 +102,7 @@ def _tiled_product(height: int, width: int, maximize: bool = False) -> Any:
 # Sums take half of the registers, which leaves room for their factors.
 TILE_WIDTH = N_VECTOR_REGISTERS // 8
 _square_tiles, _column_tiles = _tiled_product(4, TILE_WIDTH), _tiled_product(8, 1)
-_greatest_products = _tiled_product(4, 1, maximize=True)
+_lone_entries, _greatest_products = _tiled_product(1, 1), _tiled_product(4, 1, maximize=True)
 
 
 @step
@@ -111,7 +111,9 @@ def matmul(out: Matrix, a: Matrix, b: Matrix, shape: Product) -> None:
 
     A 1-D array as ``a`` is shared by the lanes. A 1-D array as ``out`` gains the lanes' sum.
     """
-    if shape.n_columns < min(TILE_WIDTH, 3):
+    if shape.n_rows == shape.n_columns == 1:
+        _lone_entries(out, a, b, shape)
+    elif shape.n_columns < min(TILE_WIDTH, 3):
         _column_tiles(out, a, b, shape)
     else:
         _square_tiles(out, a, b, shape)
