@@ -11,7 +11,7 @@ from .._resampling import Boxes, carry_back, fill_holes, resize, scaled_shape
 from .._state import saved_as
 from ..structure import Grid
 from .features.bands import mixed
-from .features.dictionary import Dictionary, is_read, within_patches
+from .features.dictionary import Dictionary, within_patches
 from .features.shared import Features, SharedGaussian, cells_of, pooling_weights, spread_over_pixels
 from .survey import Survey
 
@@ -34,10 +34,9 @@ class _Scale(NamedTuple):
         """The share of each cell that is observed, as (image, row, column, 1)."""
         return (self.rows @ self.weights @ self.columns.T)[..., None]
 
-    @property
-    def totals(self) -> np.ndarray:
-        """The weight of the patches that each cell pools, in the same shape."""
-        weights = self.weights * is_read(self.weights.shape[1:])
+    def totals(self, dictionary: Dictionary) -> np.ndarray:
+        """Return the weight of the patches that each cell pools, in the same shape."""
+        weights = self.weights * dictionary.is_read(self.weights.shape[1:])
         return np.maximum(self.rows @ weights @ self.columns.T, 1e-6)[..., None]
 
 
@@ -86,8 +85,9 @@ class Learned(SharedGaussian):
         terminals = cls(**colours, spread=spread if spread > 1e-9 * survey.span else survey.span)
         cell_side = np.sqrt(np.prod(survey.shape) / np.prod(cells_of(grid)))
         n_scales = 1 + int(np.searchsorted(_CELL_SIDES_FOR_MORE_SCALES, cell_side))
+        stride = 1 if n_scales == 1 else 2  # a large cell pools enough with every other patch
         dictionaries = tuple(
-            Dictionary.learned_from(scale.images, _N_FILTERS, cls.softening)
+            Dictionary.learned_from(scale.images, _N_FILTERS, cls.softening, stride)
             for scale in terminals._scales(survey.probe, grid, n_scales)
         )
         return replace(terminals, dictionaries=dictionaries)
@@ -114,7 +114,8 @@ class Learned(SharedGaussian):
         """Return the root of each cell's mean responses, at every scale."""
         scales = list(self._scales(images, grid, len(self.dictionaries)))
         means = [
-            dictionary.pooled(scale.images, scale.weights, scale.rows, scale.columns) / scale.totals
+            dictionary.pooled(scale.images, scale.weights, scale.rows, scale.columns)
+            / scale.totals(dictionary)
             for dictionary, scale in zip(self.dictionaries, scales, strict=True)
         ]
         values = np.sqrt(np.concatenate(means, -1))
@@ -137,7 +138,7 @@ class Learned(SharedGaussian):
         by_scale = np.split(slopes.reshape(by_cell), len(self.dictionaries), -1)
         scales = self._scales(images, grid, len(self.dictionaries))
         for dictionary, scale, own in zip(self.dictionaries, scales, by_scale, strict=True):
-            own = own / scale.totals
+            own = own / scale.totals(dictionary)
             found = dictionary.patch_shares(
                 scale.images, scale.weights, scale.rows, scale.columns, own
             )

@@ -18,19 +18,22 @@ def test_products_match_numpy(shape):
     np.testing.assert_allclose(Factor(matrix).applied_to(rows), rows @ matrix, atol=1e-4)
 
 
+@pytest.mark.parametrize("stride", [1, 2])
 @pytest.mark.parametrize("plain_columns", [0, 7, 11])
 @pytest.mark.parametrize("n_channels", [1, 3])
-def test_responses_match_a_direct_convolution(n_channels, plain_columns):
+def test_responses_match_a_direct_convolution(n_channels, plain_columns, stride):
     rng = np.random.default_rng(0)
     images, weights = rng.normal(size=(2, 9, 11, n_channels)), rng.random((2, 9, 11), np.float32)
-    dictionary = Dictionary.learned_from(images, 16, softening=0.1)
+    dictionary = Dictionary.learned_from(images, 16, softening=0.1, stride=stride)
     images[:, :, :plain_columns] = 0.3
     padded = np.pad(images, ((0, 0), (3, 2), (3, 2), (0, 0)), "edge")
     patches = sliding_window_view(padded, (6, 6), (1, 2))
     products = np.einsum("nyxcvu,fvuc->nyxf", patches, dictionary.pictures())
     products /= np.sqrt(patches.var((3, 4, 5)) + 0.1)[..., None]
     responses = np.maximum(np.concatenate([products, -products], -1) - 0.5, 0) * weights[..., None]
-    responses[:, np.indices((9, 11)).sum(0) % 2 == 1] = 0  # the white squares of a chequerboard
+    responses[:, np.indices((9, 11)).sum(0) % stride == 1] = (
+        0  # the white squares of a chequerboard
+    )
     rows, columns = pooling_weights(9, 2), pooling_weights(11, 3)
     expected = np.einsum("iy,jx,nyxf->nijf", rows, columns, responses)
     np.testing.assert_allclose(

@@ -14,7 +14,7 @@ from scipy.linalg import cho_factor, cho_solve, lu, qr
 from ..._state import saved_as
 from ...lanes.products import Factor
 
-_MOST_FEATURES = 64  # of a cell, once mixed; further directions only cost time
+_MOST_FEATURES = 96  # of a cell, once mixed; further directions only cost time
 _LEAST_RANK, _RANK_SHARE = 320, 0.26  # the second is of the number of examples
 _POWER_STEPS = 2
 # Ridges, as multiples of the mean variance: between a cell's features, and between all.

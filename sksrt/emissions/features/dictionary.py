@@ -1,8 +1,7 @@
 """A dictionary of small patches, and the rectified responses of images to it.
 
 A patch loses its mean and is divided by its contrast. Each filter then gives two responses, one for
-either sign. Neighbouring patches say much the same, so only those on the black squares of a
-chequerboard are read. Images here have no holes, and are in units of about one deviation.
+either sign. Images here have no holes, and are in units of about one deviation.
 """
 
 from dataclasses import dataclass
@@ -30,6 +29,7 @@ class _Bank(NamedTuple):
     """
 
     filters: np.ndarray
+    stride: int
     softening: np.float32
     faintest: np.float32
     strip: np.ndarray
@@ -62,8 +62,8 @@ def _respond(bank: _Bank, image: np.ndarray, y: int, weights: np.ndarray) -> tup
     """
     _lay_strip(bank, image, y)
     (depth, n_filters), step = bank.filters.shape, SIDE * image.shape[2]
-    first, count, n_vectors = 0, 0, n_filters // FLOAT32_LANES
-    for x in range(y % 2, len(weights), 2):
+    first, count, stride, n_vectors = 0, 0, bank.stride, n_filters // FLOAT32_LANES
+    for x in range(y % stride, len(weights), stride):
         total, squares = 0.0, 0.0
         for k in range(SIDE):
             total += bank.sums[np.uint64(x + k)]
@@ -71,12 +71,13 @@ def _respond(bank: _Bank, image: np.ndarray, y: int, weights: np.ndarray) -> tup
         bank.variances[x] = max(squares - total**2 / depth, 0.0) / depth
         if bank.variances[x] > bank.faintest:
             first = first if count else x
-            count = (x - first) // 2 + 1
+            count = x - first + stride
+    count //= stride
     out, filters = Matrix(bank.products, 0, n_vectors, 1), Matrix(bank.filters, 0, n_vectors, 1)
-    patches = Matrix(bank.strip, first * step, 2 * step, 1)
+    patches = Matrix(bank.strip, first * step, stride * step, 1)
     matmul(out, patches, filters, Product(count, n_vectors, depth))
     for slot in range(count):
-        weight, variance = weights[first + 2 * slot], bank.variances[first + 2 * slot]
+        weight, variance = weights[first + stride * slot], bank.variances[first + stride * slot]
         gain, threshold = weight / np.sqrt(variance + bank.softening), weight * _THRESHOLD
         products, responses = bank.products[slot], bank.responses[slot]
         for k in range(np.uint64(n_filters)):
@@ -103,7 +104,7 @@ def _pool(
         for y in range(height):
             first, count = _respond(bank, images[n], y, weights[n, y])
             line = Matrix(lines, y * line_vectors, n_vectors, 1)
-            across = Matrix(columns, first, width, 2)
+            across = Matrix(columns, first, width, bank.stride)
             matmul(line, across, responses, Product(n_columns, n_vectors, count))
         cells = Matrix(out[n].reshape(n_rows, -1), 0, line_vectors, 1)
         down, by_line = Matrix(rows, 0, height, 1), Matrix(lines, 0, line_vectors, 1)
@@ -132,17 +133,12 @@ def _weigh(
                     for k in range(n_responses):
                         line[j, k] += rows[i, y] * slopes[n, i, j, k]
             for slot in range(count):
-                x = first + 2 * slot
+                x = first + bank.stride * slot
                 for j in range(len(columns)):
                     total = np.float32(0)
                     for k in range(n_responses if columns[j, x] else 0):
                         total += line[j, k] * bank.responses[slot, k]
                     out[n, y, x] += columns[j, x] * total
-
-
-def is_read(shape: tuple[int, ...]) -> np.ndarray:
-    """Mark the pixels whose patches are read."""
-    return np.arange(shape[0])[:, None] % 2 == np.arange(shape[1]) % 2
 
 
 @saved_as("dictionary")
@@ -156,21 +152,27 @@ class Dictionary:
         A patch's values go by column, then row, then channel.
     softening : float
         The variance that is added to a patch's own before dividing, so that noise stays faint.
+    stride : int
+        The columns from one patch to the next. With 2, they lie as on a chequerboard.
     """
 
     filters: np.ndarray
     softening: float
+    stride: int = 1
 
     @classmethod
-    def learned_from(cls, images: np.ndarray, n_filters: int, softening: float) -> "Dictionary":
+    def learned_from(
+        cls, images: np.ndarray, n_filters: int, softening: float, stride: int = 1
+    ) -> "Dictionary":
         """Whiten random patches, and find their commonest directions by spherical k-means."""
         rng = np.random.default_rng(0)  # the images are a random sample already
         places = rng.integers(images.shape[:3], size=(_N_PATCHES, 3)).T[..., None, None]
         reach = np.arange(SIDE) - SIDE // 2
         rows = (places[1] + reach).clip(0, images.shape[1] - 1)
         columns = (places[2] + reach[:, None]).clip(0, images.shape[2] - 1)
-        patches = images[places[0], rows, columns].reshape(_N_PATCHES, -1).astype(np.float32)
-        patches = patches.astype(float)
+        patches = images[places[0], rows, columns].reshape(_N_PATCHES, -1)
+        # Rounded, so that the last digits of the images' units cannot tip a near tie.
+        patches = patches.astype(np.float32).astype(float)
         patches -= patches.mean(1, keepdims=True)
         patches /= np.sqrt(patches.var(1, keepdims=True) + softening)
         variances, axes = np.linalg.eigh(patches.T @ patches / _N_PATCHES)
@@ -185,12 +187,18 @@ class Dictionary:
             directions += (loadings.T @ whitened).T
         filters = whitening @ (directions / np.linalg.norm(directions, axis=0))
         filters -= filters.mean(0)
-        return cls((filters / max(np.std(patches @ filters), 1e-3)).astype(np.float32), softening)
+        return cls(
+            (filters / max(np.std(patches @ filters), 1e-3)).astype(np.float32), softening, stride
+        )
 
     @property
     def n_responses(self) -> int:
         """The number of responses to a patch."""
         return 2 * self.filters.shape[1]
+
+    def is_read(self, shape: tuple[int, ...]) -> np.ndarray:
+        """Mark the pixels whose patches are read."""
+        return np.arange(shape[0])[:, None] % self.stride == np.arange(shape[1]) % self.stride
 
     def pictures(self) -> np.ndarray:
         """Return the filters as (filter, row, column, channel)."""
@@ -228,6 +236,7 @@ class Dictionary:
         strongest = len(self.filters) * np.max(np.einsum("kf,kf->f", self.filters, self.filters))
         return _Bank(
             filters=filters,
+            stride=self.stride,
             softening=np.float32(self.softening),
             faintest=np.float32(self.softening * _THRESHOLD**2 / max(strongest, 1)),
             strip=np.empty((width + SIDE) * SIDE * n_channels, np.float32),
