@@ -11,7 +11,7 @@ from .grammar.location import Figures
 from .quadtree import Quadtree
 from .structure import Counts, ParseTree
 
-__version__ = "0.2.0.dev0"
+__version__ = "0.2.0"
 __all__ = [
     "Counts",
     "Figures",

@@ -52,9 +52,9 @@ class SRTClassifier(ClassifierMixin, BaseClassifier):
         training images. A strategy from :mod:`sksrt.growth` is used as it is, and "random" is
         ``Dense()``. From a given grammar, every class keeps its terminals and fixed productions.
     emission : str or tuple of str, default="auto"
-        The terminals: "learned", "reflectance", "surface", "tones", "contrast", "edges",
-        "categorical", "grey" or "gaussian"; see :doc:`classifier`. "auto" chooses by held-out
-        images. For a ``Blend``, a tuple names each strategy's.
+        The terminals: "learned", "reflectance", "surface", "tones", "grain", "contrast",
+        "edges", "categorical", "grey" or "gaussian"; see :doc:`classifier`. "auto" chooses by
+        held-out images. For a ``Blend``, a tuple names each strategy's.
     priors : array-like of shape (n_classes,), optional
         The classes' probabilities. By default they are equal: maximum likelihood.
     objective : {"normalized", "paper"}, default="normalized"

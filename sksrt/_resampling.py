@@ -83,7 +83,8 @@ def resample(
     A new pixel is NaN where most of its source is.
     """
     outside = np.broadcast_to(beyond, (len(images), images.shape[3]))[:, None, None]
-    return _resampled(images, *_both_taps(boxes, images.shape[1:3], shape), outside)
+    rows, columns = _both_taps(boxes, images.shape[1:3], shape)
+    return _resampled(images, rows, columns, outside)
 
 
 def _resampled(

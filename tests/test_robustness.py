@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from scipy.ndimage import gaussian_filter
 from skimage.transform import resize
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.ensemble import AdaBoostClassifier, BaggingClassifier
@@ -145,6 +146,19 @@ def test_more_images_of_one_class_help_on_average():
     before, after = (np.mean([recalls(pair, rows) for pair in pairs], 0) for rows in (few, uneven))
     assert after.mean() > before.mean() - 0.02
     assert after[1] > before[1] - 0.1
+
+
+def test_hot_and_dead_pixels_within_the_range_do_not_pass_for_a_grain():
+    rng = np.random.default_rng(0)
+    noise, labels = rng.normal(size=(80, 32, 32)), np.arange(80) % 2
+    blurs = np.where(labels, 1.5, 1.2)
+    surfaces = np.array([gaussian_filter(a, blur) for a, blur in zip(noise, blurs, strict=True)])
+    surfaces = (
+        0.2 * surfaces / surfaces.std((1, 2), keepdims=True) + rng.normal(size=(80, 1, 1)) / 3
+    )
+    model, test = fit(surfaces[:20], labels[:20]), surfaces[20:].copy()
+    test[:, 5::11, 7::9], test[:, 9::11, 3::9] = surfaces.max(), surfaces.min()
+    assert model.score(test, labels[20:]) >= model.score(surfaces[20:], labels[20:]) - 0.02
 
 
 def test_a_region_that_a_class_never_showed_does_not_count_against_it():

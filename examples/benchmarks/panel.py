@@ -33,6 +33,10 @@ def mean_results(name, task):
     return {key: np.mean([found[key] for found in runs]) for key in runs[0]}
 
 
+if "sksrt" in options.models:  # so that no task's time includes compilation
+    for task in "cluttered", "chest":
+        measure("sksrt", task, 0)
+
 ratios = {}
 for task in options.tasks.split(","):
     results = {name: mean_results(name, task) for name in options.models.split(",")}

@@ -22,9 +22,8 @@ _ROWS, _COLUMNS = np.triu_indices(_N)
 _PRODUCTS = slice(1, 1 + len(_ROWS))  # among the statistics: after the count, before the colour
 _CELLS, _SMALLEST_CELL = 16, 4  # along a side, and in pixels
 _CELL_WEIGHT = 2.0  # how many observations a cell's pixels count as, since their neighbours overlap
-# In units of the typical squared difference: the noise that every pixel is taken to have, and the
-# most that a cell may show, so that no speck outvotes the picture.
-_NOISE, _ROUGHEST = 1e-3, 30.0
+_NOISE = 1e-3  # of the typical squared difference: what every pixel is taken to have
+_STRONGEST = 12.0  # times the usual grain; a stronger cell fades, so no speck outvotes the picture
 _NOISE_COVARIANCE = _NOISE * (np.eye(_N) + 1)
 _OWN_SHAPE_GAIN = 1.0  # nats an observation: about what a cell gains from a covariance of its own
 
@@ -90,7 +89,7 @@ class Grain(Alphabet):
             exposure=Exposure.of(centred, survey.band),
             unit=unit if unit > 1e-9 * survey.span else survey.span,
             weight=_CELL_WEIGHT / float(np.prod([np.diff(lines).mean() for lines in grid])),
-            usual=np.empty(0),
+            usual=np.concatenate([[1], (np.eye(_N) + 1)[_ROWS, _COLUMNS], 0 * survey.mean_colour]),
         )
         return replace(terminals, usual=terminals.overall(survey.probe, grid))
 
@@ -115,12 +114,17 @@ class Grain(Alphabet):
         sums = np.zeros((len(images), rows[-1] + 1, columns[-1] + 1, _PRODUCTS.stop))
         _sum_products(mixed(centred, self.exposure.band / self.unit), rows, columns, sums)
         counts, products = sums[..., :1], sums[..., _PRODUCTS]
-        roughness = products[..., _ROWS == _COLUMNS].mean(-1, keepdims=True) / np.maximum(counts, 1)
-        products *= _ROUGHEST / np.maximum(roughness, _ROUGHEST)
         products += counts * _NOISE_COVARIANCE[_ROWS, _COLUMNS]
         middles = [(lines[1:] + lines[:-1]) // 2 for lines in grid]
         colours = np.nan_to_num(centred[:, middles[0][:, None], middles[1]])
-        return self.weight * np.concatenate([sums, counts * colours], -1)
+        statistics = np.concatenate([sums, counts * colours], -1)
+        trust = (_STRONGEST / np.maximum(self._strengths(statistics), _STRONGEST)) ** 2
+        return statistics * (self.weight * trust[..., None])
+
+    def _strengths(self, statistics: np.ndarray) -> np.ndarray:
+        """Return the multiple of the usual covariance that suits each cell best."""
+        misfits = -np.einsum("nyxk,k->nyx", statistics[..., 1:], self.slopes(self.usual)[1:])
+        return np.maximum(misfits, 1e-300) / np.maximum(statistics[..., 0] * _N / 2, 1e-300)
 
     def pixel_shares(
         self, images: np.ndarray, grid: Grid, slopes: np.ndarray, notes: Any
@@ -147,11 +151,8 @@ class Grain(Alphabet):
 
     def best_scores(self, statistics: np.ndarray) -> np.ndarray:
         """Estimate them from the usual covariance at each cell's own strength, which is quick."""
-        slopes, counts = self.slopes(self.usual), statistics[..., 0]
-        misfits = -np.einsum("nyxk,k->nyx", statistics[..., 1:], slopes[1:])
-        strengths = np.maximum(misfits, 1e-300) / np.maximum(counts * _N / 2, 1e-300)
-        best = slopes[0] - _N / 2 * (1 + np.log(strengths)) + _OWN_SHAPE_GAIN
-        return np.sum(counts * best, (1, 2))
+        best = self.slopes(self.usual)[0] - _N / 2 * (1 + np.log(self._strengths(statistics)))
+        return np.sum(statistics[..., 0] * (best + _OWN_SHAPE_GAIN), (1, 2))
 
     def n_free_parameters(self, emissions: np.ndarray) -> int:
         """Count the covariances' entries."""

@@ -17,7 +17,7 @@ from .._state import saved_as
 from .._units import robust_range
 from ..emissions.features.bands import mixed, principal_bands
 from .figures import ink_of, ink_sides, known_median, moments_of
-from .wild import without_wild_values
+from .wild import without_specks, without_wild_values
 
 _FURTHEST_PROPORTION = 2.5  # times the most extreme in training
 _LARGEST_MIXED_SIDE = 96
@@ -25,7 +25,7 @@ _CANVAS_DEVIATIONS = 4.8  # the side of the canvas for mixed figures, in their l
 _PLAIN_SHARE = 0.8  # of the training images, for their ground to count as plain
 _SLACK = 0.03  # of a side: how far past the training figures' centres one is left where it is
 _MOST_MISSING = 0.02  # of an image, for its figure's centre to be trusted
-_SMALLEST_FIGURE = 6
+_SMALLEST_FIGURE, _SMALLEST_SPECKLED = 6, 16
 _SAME_PROPORTION = 0.02
 _FEWEST_TO_SHOW_A_GAP = 8  # with fewer images, a pixel can be missing in all by chance
 
@@ -96,6 +96,8 @@ class Intake:
         The training figures, if they stand on one.
     unseen : ndarray of shape (height, width), optional
         A region that no training image showed. It is left unobserved in every image.
+    drops_specks : bool
+        Whether lone pixels are wild at any level. On a plain ground they may be the figure.
     """
 
     n_channels: int
@@ -108,6 +110,7 @@ class Intake:
     high: float = 0.0
     ground: PlainGround | None = None
     unseen: np.ndarray | None = None
+    drops_specks: bool = False
 
     @classmethod
     def plain(cls, images: Images) -> "Intake":
@@ -149,7 +152,7 @@ class Intake:
                 moments_of(ink_of(grey)),
             )
         if np.mean(sides != 0) < _PLAIN_SHARE:
-            return self
+            return replace(self, drops_specks=min(self.shape) >= _SMALLEST_SPECKLED)
         centres, deviations = centres[sides != 0], deviations[sides != 0]
         sizes, ratios, shape = deviations.max(1), deviations[:, 0] / deviations[:, 1], self.shape
         if self.is_mixed:  # neither a figure's place nor its size means anything
@@ -186,7 +189,7 @@ class Intake:
 
     def for_densities(self) -> "Intake":
         """Return the intake that moves and inverts nothing, so that a density still sums to 1."""
-        return self if self.is_mixed else replace(self, ground=None)
+        return self if self.is_mixed else replace(self, ground=None, drops_specks=False)
 
     def for_crops(self) -> "Intake":
         """Return the intake that gives every figure the typical size and the middle place."""
@@ -219,7 +222,8 @@ class Intake:
             # Bytes over 255 get their last digits back, or rounding would tip near ties in growth.
             exact = np.rint(pixels * 255) / 255
             pixels = np.where(exact.astype(np.float32) == batch, exact, pixels)
-        return without_wild_values(pixels, self.low, self.high)
+        pixels = without_wild_values(pixels, self.low, self.high)
+        return without_specks(pixels) if self.drops_specks else pixels
 
     def _take_alike(self, batch: np.ndarray) -> Taken:
         pixels, boxes = self.cleaned(batch), Boxes.whole(batch)

@@ -4,6 +4,10 @@ import numpy as np
 
 _SMALLEST_SIDE = 4  # smaller images are lists of measurements, each with a range of its own
 _MOST_MARKERS = 3
+# A speck's height, over the image's mean difference between neighbours. Fainter ones count only in
+# an image that has a clear one.
+_FAINT_SPECK, _CLEAR_SPECK = 2.0, 5.0
+_SHARP = 2.5  # a clear speck's height over its neighbours' range; a lens spreads a real glint
 
 
 def without_wild_values(images: np.ndarray, low: float, high: float) -> np.ndarray:
@@ -20,6 +24,30 @@ def without_wild_values(images: np.ndarray, low: float, high: float) -> np.ndarr
     for index in suspects:
         cleaned[index][_wild_values(images[index], is_far[index], high - low)] = np.nan
     return cleaned
+
+
+def without_specks(images: np.ndarray) -> np.ndarray:
+    """Return float images with NaN where a pixel stands far above or below all its neighbours.
+
+    A hot or dead pixel often lies within the range of the picture, and would pass for its grain.
+    """
+    steps = np.abs(images[:, 1:] - images[:, :-1])
+    is_known = ~np.isnan(steps)
+    n_known = np.maximum(np.count_nonzero(is_known, (1, 2, 3), keepdims=True), 1)
+    roughness = steps.sum((1, 2, 3), where=is_known, keepdims=True) / n_known
+    wide = np.pad(images, ((0, 0), (1, 1), (1, 1), (0, 0)), "reflect")
+
+    def of_neighbours(extreme: np.ufunc) -> np.ndarray:
+        beside = extreme(wide[:, :, :-2], wide[:, :, 2:])
+        rows = extreme(beside, wide[:, :, 1:-1])
+        return extreme(extreme(rows[:, :-2], rows[:, 2:]), beside[:, 1:-1])
+
+    lowest, highest = of_neighbours(np.minimum), of_neighbours(np.maximum)
+    heights = np.maximum(images - highest, lowest - images)
+    is_clear = heights > np.maximum(_CLEAR_SPECK * roughness, _SHARP * (highest - lowest))
+    if not (is_speckled := is_clear.any((1, 2, 3), keepdims=True)).any():
+        return images
+    return np.where(is_speckled & (heights > _FAINT_SPECK * roughness), np.nan, images)
 
 
 def _wild_values(image: np.ndarray, is_far: np.ndarray, span: float) -> np.ndarray:

@@ -130,7 +130,7 @@ def cluster_into_grammar(
     rules = np.empty(len(tree) // 2 * (len(cells) + 2 * sizes.max()), _RULE)
     n_rules = np.zeros(len(tree), np.int64)
     work = partial(_list_rules, tree, states, sizes, n_originals, rules, n_rules)
-    interruptibly(work, n_operations=8 * states.size + np.sum(sizes**2))
+    interruptibly(work, n_operations=8 * states.size + int(np.sum(sizes**2)))
     n_rules = n_rules[~is_leaf]
     rules = rules[: n_rules.sum()]
     listed = np.column_stack([rules["parent"], rules["child"]])

@@ -164,7 +164,7 @@ def _advance(
                 pull, first = splat(0.0), slot * stride + part
                 for i in range(size):
                     pull = add_product(
-                        None, pull, load(matrices, first + i * n_vectors), load(design, i)
+                        False, pull, load(matrices, first + i * n_vectors), load(design, i)
                     )
                 store(pull_lanes, level * n_vectors + part, pull)
                 doubt += pull * load(design_lanes, part)

@@ -14,6 +14,7 @@ CASES = [
     *((PLAIN, name) for name in ("edges", "contrast", "reflectance", "tones", "grey")),
     (Parts(0.3, "anywhere", 45), "learned"),
     (Blend([PLAIN, Texture()], [1, 2]), ("contrast", "surface")),
+    (Texture(), "grain"),
     (Dense(), "gaussian"),
     (Stencil(), "categorical"),
 ]

@@ -48,6 +48,18 @@ def test_one_image_a_class_is_enough():
     )
 
 
+def test_one_image_of_each_surface_is_enough():
+    rng, surfaces = np.random.default_rng(0), [data.brick(), data.grass(), data.moon()]
+    model, (test, truth) = fit(*crops(surfaces, 1, rng, side=48)), crops(surfaces, 30, rng, side=48)
+    assert model.score(test, truth) > 0.85
+
+
+def test_one_image_under_changing_light_gives_no_false_confidence():
+    rng = np.random.default_rng(0)
+    model, (test, truth) = fit(*faces(8, 1, rng, shadows=True)), faces(8, 15, rng, shadows=True)
+    assert model.predict_proba(test).max(1).mean() < model.score(test, truth) + 0.1
+
+
 def test_a_blend_is_the_weighted_sum_of_its_planes():
     X, y, test, _ = digits((3, 4))
     blend = Blend([Parts(0.5, "fixed", 0), Texture()], [2, 0.5])

@@ -23,13 +23,18 @@ def test_todays_models_open_whole(models):
         np.testing.assert_array_equal(outputs(saved_again(model), X), outputs(model, X), name)
 
 
-@pytest.mark.parametrize("version", [1])
+@pytest.mark.parametrize("version", [1, 2])
 def test_every_format_opens_whole(version):
     for name, (model, X, expected) in joblib.load(
         Path(__file__).with_name(f"format_{version}.joblib")
     ).items():
-        np.testing.assert_allclose(outputs(model, X), expected, 1e-9, err_msg=name)
-        if hasattr(model, "partial_fit"):
+        # Learned terminals and the detector work in float32, whose sums differ between processors.
+        in_float32 = name in ("blended classifier", "learned classifier", "detector")
+        tolerance = 1e-3 if in_float32 else 1e-9
+        np.testing.assert_allclose(outputs(model, X), expected, tolerance, err_msg=name)
+        if hasattr(model, "anomaly_map"):
+            assert np.isfinite(model.anomaly_map(X)).all()
+        elif hasattr(model, "partial_fit"):
             assert len(model.parse(X)) == len(X)
             model.partial_fit(X, [0, 1, 0, 1])
             assert np.isfinite(outputs(model, X)).all()

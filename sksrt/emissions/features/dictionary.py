@@ -17,7 +17,7 @@ from ...lanes.matmul import Matrix, Product, matmul
 from ...lanes.products import FLOAT32_LANES, empty_float32
 
 SIDE = 6
-_N_PATCHES, _STEPS, _WHITENING_RIDGE = 4000, 6, 0.1
+_N_PATCHES, _STEPS, _WHITENING_RIDGE = 8000, 6, 0.1
 _EVEN_SHARE = 0.01  # the variance below which a patch's pixels share alike
 _THRESHOLD = np.float32(0.5)  # in deviations of a response
 

@@ -33,7 +33,7 @@ _HOPELESS_FACTOR, _HOPELESS_MARGIN = 1.5, 3  # of the best errors so far, in a g
 _SHARPENING = (2, 3, 5, 10, 30), (0.35, 0.5, 0.8, 0.95, 1.0)
 # With one image a class nothing shows how hard the task is. The scores then get the spread, in
 # nats, that suits such tasks on average.
-_BLIND_SPREAD, _BLIND_SPREAD_ON_PLAIN_GROUND = 1.4, 3.3
+_BLIND_SPREAD, _BLIND_SPREAD_ON_PLAIN_GROUND = 0.9, 3.3
 
 
 @dataclass(frozen=True)
