@@ -25,7 +25,8 @@ _CANVAS_DEVIATIONS = 4.8  # the side of the canvas for mixed figures, in their l
 _PLAIN_SHARE = 0.8  # of the training images, for their ground to count as plain
 _SLACK = 0.03  # of a side: how far past the training figures' centres one is left where it is
 _MOST_MISSING = 0.02  # of an image, for its figure's centre to be trusted
-_SMALLEST_FIGURE, _SMALLEST_SPECKLED = 6, 16
+_SMALLEST_FIGURE, _SMALLEST_SPECKLED = 6, 32  # in smaller images an eye is one pixel
+_MOST_SPECKLED = 0.1  # of the training images
 _SAME_PROPORTION = 0.02
 _FEWEST_TO_SHOW_A_GAP = 8  # with fewer images, a pixel can be missing in all by chance
 
@@ -97,7 +98,8 @@ class Intake:
     unseen : ndarray of shape (height, width), optional
         A region that no training image showed. It is left unobserved in every image.
     drops_specks : bool
-        Whether lone pixels are wild at any level. On a plain ground they may be the figure.
+        Whether lone pixels are wild at any level. They are not on a plain ground, where they may be
+        the figure, or if the training images commonly have them.
     """
 
     n_channels: int
@@ -143,7 +145,7 @@ class Intake:
         return intake._with_ground(probe, labels) if min(self.shape) >= _SMALLEST_FIGURE else intake
 
     def _with_ground(self, probe: list[np.ndarray], labels: np.ndarray) -> "Intake":
-        band = principal_bands(self.pixels(probe), 1)[:, 0]
+        band = principal_bands(pixels := self.pixels(probe), 1)[:, 0]
         sides, (centres, deviations) = np.empty(len(probe), int), np.empty((2, len(probe), 2))
         for rows, batch in group_by_size(probe):
             grey = self.cleaned(batch) @ band
@@ -152,7 +154,7 @@ class Intake:
                 moments_of(ink_of(grey)),
             )
         if np.mean(sides != 0) < _PLAIN_SHARE:
-            return replace(self, drops_specks=min(self.shape) >= _SMALLEST_SPECKLED)
+            return replace(self, drops_specks=_are_smooth(pixels))
         centres, deviations = centres[sides != 0], deviations[sides != 0]
         sizes, ratios, shape = deviations.max(1), deviations[:, 0] / deviations[:, 1], self.shape
         if self.is_mixed:  # neither a figure's place nor its size means anything
@@ -275,6 +277,13 @@ class Intake:
         start += scales * (offsets - offsets.clip(-leeway, leeway))
         start = np.where(scales == 1, start.round(), start)  # whole pixels move without blur
         return Boxes(start, start + scales * self.shape)
+
+
+def _are_smooth(images: np.ndarray) -> bool:
+    """Tell whether specks would be odd: the images are large enough, and seldom have any."""
+    n_known, n_left = (np.sum(~np.isnan(a), (1, 2, 3)) for a in (images, without_specks(images)))
+    is_large = min(images.shape[1:3]) >= _SMALLEST_SPECKLED
+    return is_large and bool(np.mean(n_left < n_known) <= _MOST_SPECKLED)
 
 
 def _is_near(ratios: Any, seen: Intake | PlainGround) -> Any:

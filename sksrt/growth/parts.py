@@ -36,7 +36,7 @@ _MILD, _STRONG = 0.35, 0.8
 _STRONGEST = 4
 _SCRAPS = 1  # on a copy of a figure that lies among clutter
 # With many classes the shared covariance is well known, and each class needs less of its own.
-_FEW_CLASSES, _THRIFT, _LEAST_EFFORT = 12, 0.85, 0.25
+_FEW_CLASSES, _THRIFT, _LEAST_EFFORT = 14, 1.1, 0.2
 _LARGEST_BOX = 32  # the side, in pixels, that a figure's box is resampled to
 
 

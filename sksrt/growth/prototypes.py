@@ -4,7 +4,7 @@ A balanced tree cuts the image down to single cells. Every region has its own pr
 the states of its two halves, and a rule picks a region's prototype given its parent's.
 """
 
-from functools import partial
+from functools import lru_cache, partial
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from ..emissions import Alphabet
 from ..grammar import Grammar
 from ..grammar.frames import Frame
 from ..learning.em import Fit
-from ..structure import Counts, Grid
+from ..structure import Counts, Grid, Structure
 from ..structure.runs import starts
 from ..structure.trees import UNCUT, areas, balanced_tree, fixed_extents, tree_structure
 from .clustering import REGION, cluster_regions
@@ -99,6 +99,18 @@ def label_regions(
     return states
 
 
+@lru_cache(16)
+def _one_state_structure(
+    rows: tuple[int, ...], columns: tuple[int, ...], tallest: float
+) -> Structure:
+    """Return one object for all classes, so that they share the plan of its chart too."""
+    tree, grid = (
+        balanced_tree((len(rows) - 1, len(columns) - 1), tallest),
+        (np.array(rows), np.array(columns)),
+    )
+    return tree_structure(tree, grid, fixed_extents(tree), 1, 1, np.zeros((len(tree) // 2, 2)))
+
+
 def cluster_into_grammar(
     cells: np.ndarray,
     *,
@@ -134,7 +146,10 @@ def cluster_into_grammar(
     n_rules = n_rules[~is_leaf]
     rules = rules[: n_rules.sum()]
     listed = np.column_stack([rules["parent"], rules["child"]])
-    structure = tree_structure(tree, grid, fixed_extents(tree), sizes, n_rules, listed)
+    if sizes.max() == 1:
+        structure = _one_state_structure(tuple(grid[0]), tuple(grid[1]), style.tallest)
+    else:
+        structure = tree_structure(tree, grid, fixed_extents(tree), sizes, n_rules, listed)
     root = np.repeat(structure.blocks["is_root"], sizes) * 1.0
     stop, first = np.repeat(is_leaf, sizes) * 1.0, starts(sizes[is_leaf])
 

@@ -31,7 +31,7 @@ from .rehearsal import ClosedFormRehearsal, GrownRehearsal, Rehearsal
 _LEAST_SIDE, _AMPLE_SIDE, _MOST_SIDE = 28, 56, 96
 _CELLS = 4  # along a side, for terminals that describe a whole cell
 _BELIEFS = {"learned": 0.7, "surface": 0.9, "grain": 0.9, "tones": 0.2}
-_BELIEFS_ON_PLAIN_GROUND = {"learned": 0.1, "surface": 0.0, "tones": 0.0}
+_BELIEFS_ON_PLAIN_GROUND = {"learned": 0.1, "tones": 0.0}
 _DEFAULT_STATES = 6
 _MOST_CELLS = 2000  # that states are found in
 _PRIOR_CELLS = 0.1
@@ -50,6 +50,8 @@ class Texture(Strategy):
         if not survey.has_room_for_shapes:
             return [Candidate(self, KINDS["tones"])]
         beliefs = _BELIEFS_ON_PLAIN_GROUND if survey.has_plain_ground else _BELIEFS
+        if survey.has_plain_ground and survey.n_channels > 1:
+            beliefs = beliefs | {"surface": 0.0}
         return [Candidate(self, KINDS[name], belief) for name, belief in beliefs.items()]
 
     def prepare(self, training: TrainingSet, kind: type[Alphabet], size: Size) -> Grower:
