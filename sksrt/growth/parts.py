@@ -241,7 +241,7 @@ class PartsGrower(Grower):
     def promise(self) -> float:
         """It grows once the rehearsal no longer gets its usual share of the examples."""
         return float(
-            np.clip(self.n_examples * _REHEARSAL_EFFORT / _MOST_REHEARSAL_EXAMPLES, 1, 2) ** 1.5
+            np.clip(self.n_examples * _REHEARSAL_EFFORT / _MOST_REHEARSAL_EXAMPLES, 1, 2.5) ** 1.5
         )
 
     def for_rehearsal(self) -> Grower:

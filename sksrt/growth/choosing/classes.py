@@ -226,13 +226,14 @@ class ClassChooser:
             return np.eye(len(trials))[0]
         if self._has_evidence:
             prices = np.array([self._price(trial) for trial in trials])
-            weights = calibration.select_planes(*self._evidence(trials), beliefs, prices)
+            promises = np.array([trial.rehearsal.promise for trial in trials])
+            weights = calibration.select_planes(*self._evidence(trials), beliefs * promises, prices)
             is_wide = np.array(
                 [t.scores.shape[1] == self.training.held_out.n_classes for t in trials]
             )
             if not is_wide.all() and not weights[~is_wide].any():  # the rest have more evidence
                 weights[is_wide] = self._weights([trials[k] for k in np.flatnonzero(is_wide)])
-            return weights * [trial.rehearsal.promise for trial in trials]
+            return weights * promises
         weights, believed = np.zeros(len(trials)), np.flatnonzero(beliefs >= beliefs.max() / 2)
         scores, _ = self._evidence([trials[k] for k in believed])
         weights[believed] = [
