@@ -37,9 +37,9 @@ the same splits, and the script does not run them. The circuit is libcirkit 0.3.
 .. csv-table::
    :header: Training images, sksrt, Circuit, Chow-Liu tree, Bernoulli mixture
 
-   "USPS, 200", −62.1, −75.5, −83.3, −96.2
-   "USPS, 7,291", −55.4, −58.0, −79.1, −76.9
-   "MNIST, 1,000", −89.9, −105.1, −124.2, −153.6
+   "USPS, 200", −62.2, −75.5, −83.3, −96.2
+   "USPS, 7,291", −55.5, −58.0, −79.1, −76.9
+   "MNIST, 1,000", −90.2, −105.1, −124.2, −153.6
 
 .. csv-table:: Grey levels
    :header: Training images, Bits a test pixel, Saved size
@@ -53,10 +53,10 @@ Extended Yale B (Georghiades, Belhumeur and Kriegman) at 48×42.
 .. csv-table:: Mean squared error of the filled levels
    :header: Holes, ``impute``, ``grammar_.impute``, ``KNNImputer``, ``inpaint_biharmonic``
 
-   "Fashion, scattered", 467, 725, 1460, 706
-   "Fashion, one block", 1794, 2409, 2394, 4652
+   "Fashion, scattered", 467, 724, 1460, 706
+   "Fashion, one block", 1797, 2411, 2394, 4652
    "Faces, scattered", 45, 151, 589, 60
-   "Faces, one block", 619, 858, 771, 1809
+   "Faces, one block", 619, 860, 771, 1809
 
-With each class of ``load_digits`` held out in turn, the mean ROC AUC is 0.951 for ``coherence`` and
-0.840 for ``score_samples``.
+With each class of ``load_digits`` held out in turn, the mean ROC AUC is 0.948 for ``coherence`` and
+0.842 for ``score_samples``.
