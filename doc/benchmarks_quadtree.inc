@@ -53,13 +53,13 @@ the Kodak images, ``code_length`` is the shortest of the three on every one.
    Waterloo text, 0.244, 0.103, 1.637
    Waterloo barb, 3.927, 4.483, 4.735
    Waterloo boat, 3.857, 4.148, 4.251
-   Waterloo frog, 3.565, 3.759, 6.050
-   Waterloo goldhill2, 4.438, 4.634, 4.713
+   Waterloo frog, 3.566, 3.759, 6.050
+   Waterloo goldhill2, 4.439, 4.634, 4.713
    Waterloo mandrill, 5.643, 5.927, 6.038
    Waterloo mountain, 4.494, 5.014, 6.423
    Waterloo peppers2, 4.173, 4.404, 4.490
-   Waterloo washsat, 1.775, 1.904, 4.131
-   Waterloo zelda, 3.625, 3.863, 4.007
+   Waterloo washsat, 1.776, 1.904, 4.131
+   Waterloo zelda, 3.624, 3.863, 4.007
 
 Inpainting
 ----------
