@@ -33,6 +33,7 @@ def test_every_format_opens_whole(version):
         tolerance = 1e-3 if in_float32 else 1e-9
         np.testing.assert_allclose(outputs(model, X), expected, tolerance, err_msg=name)
         if hasattr(model, "anomaly_map"):
+            assert model.anomaly_map(X).shape == X.shape
             assert np.isfinite(model.anomaly_map(X)).all()
         elif hasattr(model, "partial_fit"):
             assert len(model.parse(X)) == len(X)
