@@ -17,7 +17,7 @@ from ._parameters import check_option, seed_from
 from ._progress import CallbackSupportMixin, fit_progress, with_callbacks
 from ._state import all_or_nothing, saved_as
 from ._units import check_units, guarded_range
-from .growth.inspection import N_FOLDS, Inspector
+from .growth.inspection import N_STAGES, Inspector
 from .learning.sample import Rows, Sample
 from .learning.training_set import TrainingSet
 
@@ -120,7 +120,7 @@ class SRTOutlierDetector(OutlierMixin, CallbackSupportMixin, BaseEstimator):
         once_each = Sample(distinct.images, np.ones(len(distinct)))
         training = TrainingSet([once_each], seed_from(self.random_state))
         self._value_range = guarded_range(training.survey.probe)
-        with fit_progress(self, X, y, "model", N_FOLDS + 1) as finish_step:
+        with fit_progress(self, X, y, "stage", N_STAGES) as finish_step:
             self._inspector = Inspector.of(training, self.n_jobs, finish_step)
         if isinstance(self.contamination, str):
             self.offset_ = -self._inspector.limit

@@ -68,8 +68,7 @@ def test_missing_pixels_cost_less_than_with_an_imputer(holed):
 
 
 def test_grid_search_prefers_a_larger_grammar():
-    classifier = SRTClassifier(emission="contrast", random_state=0)  # learned terminals need few
-    search = GridSearchCV(classifier, {"n_states": [1, 16]}, cv=2)
+    search = GridSearchCV(SRTClassifier(random_state=0), {"n_states": [1, 16]}, cv=2)
     assert search.fit(X[:300], y[:300]).best_params_ == {"n_states": 16}
 
 

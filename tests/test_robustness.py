@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from scipy.ndimage import gaussian_filter
+from skimage import data
 from skimage.transform import resize
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.ensemble import AdaBoostClassifier, BaggingClassifier
@@ -12,7 +13,7 @@ from sklearn.multiclass import OneVsRestClassifier
 from sksrt import SRTClassifier
 from sksrt.growth import Parts
 
-from .pictures import digits, faces
+from .pictures import crops, digits, faces
 
 X, y, X_TEST, Y_TEST = digits()
 
@@ -201,3 +202,40 @@ def test_works_inside_ensembles(wrap):
     train, test = (resize(a / 1.0, (len(a), 10, 10)).reshape(len(a), -1) for a in (X, X_TEST))
     inner = quick().set_params(emission="tones")
     assert wrap(inner).fit(train, y).score(test, Y_TEST) > 0.85
+
+
+def with_specks(images, n_each, level, rng):
+    rows, columns = (rng.integers(side, size=(len(images), n_each)) for side in images.shape[1:])
+    speckled = images.copy()
+    speckled[np.arange(len(images))[:, None], rows, columns] = level
+    return speckled
+
+
+@pytest.mark.parametrize("level", [0, 255])
+def test_specks_within_the_range_do_not_move_small_photographs(level):
+    rng, surfaces = np.random.default_rng(0), [data.brick(), data.moon(), data.camera()]
+    (X, y), (test, truth) = crops(surfaces, 10, rng, side=16), crops(surfaces, 60, rng, side=16)
+    model = fit(X, y)
+    assert model.score(with_specks(test, 2, level, rng), truth) > model.score(test, truth) - 0.02
+
+
+def test_specks_on_a_plain_ground_are_not_taken_for_ink(model):
+    speckled = X_TEST.copy()
+    speckled[:, 1, 1] = speckled[:, -2, -2] = X.max()
+    assert model.score(speckled, Y_TEST) > model.score(X_TEST, Y_TEST) - 0.02
+    assert np.abs(model.predict_proba(speckled) - model.predict_proba(X_TEST)).mean() < 0.005
+
+
+def test_a_dot_that_tells_a_class_is_kept():
+    def strokes(n_each, rng):
+        images, labels = np.zeros((12 * n_each, 20, 20)), np.arange(12 * n_each) % 12
+        for image, label in zip(images, labels, strict=True):
+            top, left = 8 + rng.integers(2), 2 + rng.integers(2)
+            image[top : top + 9, left : left + 2] = 1
+            image[top + max(label - 1, 0) % 4 * 2, left : left + 5 + max(label - 1, 0) // 4 * 4] = 1
+            image[top - 4, left] = label == 0
+        return images, labels
+
+    rng = np.random.default_rng(0)
+    model, (test, truth) = fit(*strokes(6, rng)), strokes(10, rng)
+    np.testing.assert_array_equal(model.predict(test[truth < 2]), truth[truth < 2])

@@ -35,8 +35,6 @@ class PartStyle(NamedTuple):
         The share of an emission that is drawn from the overall one.
     effort : float
         The share of the estimator's usual copies and prototypes that is worth having.
-    largest_part : float
-        The most cells in a region that has prototypes of its own.
     smooths_to_class : bool
         Whether states, and the wild card, are drawn towards their class's mean in their own cell
         instead of the overall emission.
@@ -50,7 +48,6 @@ class PartStyle(NamedTuple):
     rule_prior: float
     smoothing: float
     effort: float = 1.0
-    largest_part: float = np.inf
     smooths_to_class: bool = False
     images_a_state: float = 0.0
     shading: float = 0.0

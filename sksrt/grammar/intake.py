@@ -25,8 +25,8 @@ _CANVAS_DEVIATIONS = 4.8  # the side of the canvas for mixed figures, in their l
 _PLAIN_SHARE = 0.8  # of the training images, for their ground to count as plain
 _SLACK = 0.03  # of a side: how far past the training figures' centres one is left where it is
 _MOST_MISSING = 0.02  # of an image, for its figure's centre to be trusted
-_SMALLEST_FIGURE, _SMALLEST_SPECKLED = 6, 32  # in smaller images an eye is one pixel
-_MOST_SPECKLED = 0.1  # of the training images
+_SMALLEST_FIGURE = 6
+_MOST_SPECKLED, _MOST_SPECKLED_IN_A_CLASS = 0.1, 0.5  # of the training images
 _SAME_PROPORTION = 0.02
 _FEWEST_TO_SHOW_A_GAP = 8  # with fewer images, a pixel can be missing in all by chance
 
@@ -98,8 +98,8 @@ class Intake:
     unseen : ndarray of shape (height, width), optional
         A region that no training image showed. It is left unobserved in every image.
     drops_specks : bool
-        Whether lone pixels are wild at any level. They are not on a plain ground, where they may be
-        the figure, or if the training images commonly have them.
+        Whether lone pixels are wild at any level. They are not if the training images, or those of
+        any one class, commonly have them.
     """
 
     n_channels: int
@@ -142,10 +142,25 @@ class Intake:
         holes = np.isnan(intake.pixels(probe)).all(3)
         if (unseen := holes.all(0)).any() and len(probe) >= _FEWEST_TO_SHOW_A_GAP:
             intake = replace(intake, unseen=unseen)
-        return intake._with_ground(probe, labels) if min(self.shape) >= _SMALLEST_FIGURE else intake
+        if min(self.shape) < _SMALLEST_FIGURE:
+            return intake
+        intake = replace(intake, drops_specks=intake._are_specks_odd(probe, labels))
+        return intake._with_ground(probe, labels)
+
+    def _are_specks_odd(self, probe: list[np.ndarray], labels: np.ndarray) -> bool:
+        is_speckled = np.empty(len(probe), bool)
+        for rows, batch in group_by_size(probe):
+            pixels = self.cleaned(batch)
+            is_speckled[rows] = np.any(
+                np.isnan(without_specks(pixels)) > np.isnan(pixels), (1, 2, 3)
+            )
+        by_class = np.bincount(labels, is_speckled) / np.bincount(labels)
+        return bool(
+            is_speckled.mean() <= _MOST_SPECKLED and by_class.max() <= _MOST_SPECKLED_IN_A_CLASS
+        )
 
     def _with_ground(self, probe: list[np.ndarray], labels: np.ndarray) -> "Intake":
-        band = principal_bands(pixels := self.pixels(probe), 1)[:, 0]
+        band = principal_bands(self.pixels(probe), 1)[:, 0]
         sides, (centres, deviations) = np.empty(len(probe), int), np.empty((2, len(probe), 2))
         for rows, batch in group_by_size(probe):
             grey = self.cleaned(batch) @ band
@@ -154,7 +169,7 @@ class Intake:
                 moments_of(ink_of(grey)),
             )
         if np.mean(sides != 0) < _PLAIN_SHARE:
-            return replace(self, drops_specks=_are_smooth(pixels))
+            return self
         centres, deviations = centres[sides != 0], deviations[sides != 0]
         sizes, ratios, shape = deviations.max(1), deviations[:, 0] / deviations[:, 1], self.shape
         if self.is_mixed:  # neither a figure's place nor its size means anything
@@ -277,13 +292,6 @@ class Intake:
         start += scales * (offsets - offsets.clip(-leeway, leeway))
         start = np.where(scales == 1, start.round(), start)  # whole pixels move without blur
         return Boxes(start, start + scales * self.shape)
-
-
-def _are_smooth(images: np.ndarray) -> bool:
-    """Tell whether specks would be odd: the images are large enough, and seldom have any."""
-    n_known, n_left = (np.sum(~np.isnan(a), (1, 2, 3)) for a in (images, without_specks(images)))
-    is_large = min(images.shape[1:3]) >= _SMALLEST_SPECKLED
-    return is_large and bool(np.mean(n_left < n_known) <= _MOST_SPECKLED)
 
 
 def _is_near(ratios: Any, seen: Intake | PlainGround) -> Any:

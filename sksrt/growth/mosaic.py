@@ -101,7 +101,7 @@ class MosaicGrower(Grower):
         tree = balanced_tree(tiles.shape[1:3], 1)
         # Large regions are few, and need many prototypes for their parts to belong together.
         shares = np.minimum(areas(tree[tree["axis"] != UNCUT]) / _FULL_AREA, 1)
-        states = label_regions(tree, points, np.ceil(self.n_states * shares), np.inf, rng, n_jobs)
+        states = label_regions(tree, points, np.ceil(self.n_states * shares), rng, n_jobs)
 
         weights = (some.weights / some.weights.mean()).astype(np.float32)
         rows = tiles.reshape(-1, tiles.shape[3])[: 2**15]

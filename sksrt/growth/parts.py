@@ -23,6 +23,7 @@ from ..learning.sample import Rows, Sample
 from ..learning.training_set import TrainingSet
 from ..structure import Grid
 from .base import Candidate, Size, Strategy, even_grid, pixel_terminals
+from .copies import Warped
 from .distortion import Warp
 from .grower import Grower
 from .poses import figure_frame, nominate
@@ -111,7 +112,7 @@ class Parts(Strategy):
         return [
             candidate(KINDS["learned"], _STRONG, belief=1),
             candidate(KINDS["learned"], _MILD, belief=1),
-            candidate(KINDS["reflectance"], _MILD, belief=0.2 if survey.has_plain_ground else 0.5),
+            candidate(KINDS["reflectance"], _MILD, belief=0.2 if survey.has_plain_ground else 1),
             candidate(KINDS["contrast"], "auto", belief=1),
             candidate(KINDS["tones"], 0.0, belief=0 if survey.has_plain_ground else 0.3),
         ]
@@ -146,7 +147,7 @@ class Parts(Strategy):
             alphabet=cast(SharedGaussian, alphabet),
             frame=frame or Frame(shape),
             grid=grid,
-            warp=warp,
+            copies=Warped(warp),
             covariance_of=ByPlace,
             finish=finish,
         )

@@ -79,7 +79,6 @@ def label_regions(
     tree: np.ndarray,
     points: np.ndarray,
     n_states: int | np.ndarray,
-    largest_part: float,
     rng: np.random.Generator,
     n_jobs: int | None,
 ) -> np.ndarray:
@@ -93,9 +92,7 @@ def label_regions(
     regions["begin"] = regions["end"] - area * points.shape[3]
     regions["most"] = np.minimum(n_states, np.maximum(24, n_states * _STATES_PER_CELL) * area)
     states = np.zeros((len(tree), len(points)), np.int32)
-    is_part = area <= largest_part
-    halves = tree["children"][~is_leaf][is_part].T
-    states[halves] = cluster_regions(ordered, regions[is_part], rng, n_jobs)
+    states[tree["children"][~is_leaf].T] = cluster_regions(ordered, regions, rng, n_jobs)
     return states
 
 
@@ -136,7 +133,7 @@ def cluster_into_grammar(
     else:
         pieces = (cells[rows] + trace for rows in chunk_slices(len(cells), 256, 64))
         points = np.concatenate([_embed(piece, alphabet) for piece in pieces])
-        states = label_regions(tree, points, n_states, style.largest_part, rng, n_jobs)
+        states = label_regions(tree, points, n_states, rng, n_jobs)
         sizes = states.max(1).astype(np.int64) + 2  # the last state of a block is its wild card
     sizes[-1], is_leaf = 1, tree["axis"] == UNCUT
     rules = np.empty(len(tree) // 2 * (len(cells) + 2 * sizes.max()), _RULE)

@@ -16,17 +16,15 @@ from ..grammar.inference import log_likelihoods
 from ..learning.sample import Rows, Sample
 from ..learning.training_set import TrainingSet
 from ..structure import Grid
+from .copies import Copies
 from .distortion import Warp
 from .grower import Grower
 
 _GROWN_FOLDS, _CLOSED_FOLDS = 3, 5
 _GLIMPSED_CLASSES, _GROWN_CLASSES = 10, 20
 _STAND_IN_DISTORTION = 1.0
-# The images and copies behind a shared covariance: in a rehearsal, and once it has been chosen.
-_REHEARSED_EXAMPLES, _FINAL_EXAMPLES = 600, 1200
 # More examples whiten more away. By this power of their number the rehearsed scale is restored.
 _SHRINKING = 0.55
-_MOST_COPIES = 100  # of one image
 _PIECE = 64  # images that are distorted and described at a time
 
 
@@ -167,35 +165,35 @@ class ClosedFormRehearsal(Rehearsal):
         alphabet: SharedGaussian,
         frame: Frame,
         grid: Grid,
-        warp: Warp,
+        copies: Copies,
         covariance_of: Callable[[np.ndarray, np.ndarray], SharedCovariance],
         finish: Callable[[SharedGaussian], Grower],
     ) -> None:
         super().__init__(training)
-        self.alphabet, self.frame, self.grid, self.warp = alphabet, frame, grid, warp
+        self.alphabet, self.frame, self.grid, self.copies = alphabet, frame, grid, copies
         self.covariance_of, self.finish = covariance_of, finish
         self._prepared: _Prepared | None = None
 
     def _with_copies(
-        self, examples: _Examples, originals: np.ndarray, n_wanted: int, n_jobs: int | None
+        self,
+        examples: _Examples,
+        originals: np.ndarray,
+        copied: np.ndarray,
+        purpose: str,
+        n_jobs: int | None,
     ) -> _Examples:
-        """Add at least one copy of each image, and enough to make about ``n_wanted`` examples."""
-        if not self.warp.makes_copies:
+        """Add copies of the originals that are listed."""
+        if not len(copied):
             return examples
-        # Every class gets about as many examples, or the largest would shape the covariance alone.
-        labels, sources = self.held.labels, examples.sources
-        n_each = np.rint(n_wanted / self.held.n_classes / np.bincount(labels)[labels])
-        n_copies = np.clip(n_each - np.bincount(sources), 1, _MOST_COPIES).astype(int)
-        copied = np.repeat(np.arange(len(labels)), n_copies)
-        rng = self.training.rng(f"{n_wanted} examples")
+        sources, rng = examples.sources, self.training.rng(purpose)
         features = self._features(Rows(originals, copied), n_jobs, rng)
         return _Examples(np.concatenate([examples.features, features]), np.append(sources, copied))
 
     def _features(
         self, images: np.ndarray | Rows, n_jobs: int | None, rng: Any = None
     ) -> np.ndarray:
-        """Describe images, after distorting them if given ``rng``."""
-        describe = partial(_describe, self.alphabet, self.grid, self.warp)
+        """Describe images, or copies of them if given ``rng``."""
+        describe = partial(_describe, self.alphabet, self.grid, self.copies)
         tasks = [(images[rows], rng and rng.spawn(1)[0]) for rows in _pieces(len(images))]
         return np.concatenate(list(parallel_map(describe, tasks, n_jobs)))
 
@@ -212,7 +210,8 @@ class ClosedFormRehearsal(Rehearsal):
             # Candidates with the same terminals differ only in their copies.
             originals = self.training.once(self.alphabet, partial(self._originals, n_jobs))
             examples = _Examples(originals.features, np.arange(len(originals.features)))
-            examples = self._with_copies(examples, originals.aligned, _REHEARSED_EXAMPLES, n_jobs)
+            copied = self.copies.rehearsed(self.held.labels)
+            examples = self._with_copies(examples, originals.aligned, copied, "rehearsal", n_jobs)
             self._prepared = _Prepared(originals, examples)
         return self._prepared
 
@@ -237,7 +236,8 @@ class ClosedFormRehearsal(Rehearsal):
     def grower(self, n_jobs: int | None) -> Grower:
         """Whiten the terminals by all the examples, and by more."""
         originals, examples = self._prepare(n_jobs)
-        more = self._with_copies(examples, originals.aligned, _FINAL_EXAMPLES, n_jobs)
+        copied = self.copies.further(self.held.labels, examples.sources)
+        more = self._with_copies(examples, originals.aligned, copied, "final fit", n_jobs)
         gain = (len(more.sources) / len(examples.sources)) ** _SHRINKING
         return self.finish(self.alphabet.whitened(self._covariance(more).whitening(), gain))
 
@@ -249,9 +249,9 @@ def _pieces(n_images: int) -> list[slice]:
 def _describe(
     alphabet: SharedGaussian,
     grid: Grid,
-    warp: Warp,
+    copies: Copies,
     images: np.ndarray | Rows,
     rng: np.random.Generator | None,
 ) -> np.ndarray:
     images = np.asarray(images)
-    return alphabet.features(warp.distort(images, rng) if rng else images, grid)
+    return alphabet.features(copies.make(images, rng) if rng else images, grid)

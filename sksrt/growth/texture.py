@@ -7,11 +7,13 @@ from typing import cast
 import numpy as np
 
 from .._images import as_float
+from .._parameters import check_option
 from .._resampling import scaled_shape
 from .._state import saved_as
 from ..emissions import KINDS, Alphabet, Survey, normalize
 from ..emissions.features.covariance import Placeless
 from ..emissions.features.shared import SharedGaussian
+from ..emissions.survey import observed_mean
 from ..grammar import Grammar
 from ..grammar.frames import Frame
 from ..grammar.plane import no_counts
@@ -23,7 +25,7 @@ from ..structure.blocks import BLOCK, COLUMNS, EXTENT, NO_TERMINAL, PATCH, ROWS,
 from ..structure.runs import starts
 from .base import Candidate, Size, Strategy, even_grid
 from .clustering import REGION, cluster_regions
-from .distortion import Warp
+from .copies import Retakes
 from .grower import Grower
 from .rehearsal import ClosedFormRehearsal, GrownRehearsal, Rehearsal
 
@@ -35,15 +37,39 @@ _BELIEFS_ON_PLAIN_GROUND = {"learned": 0.1, "tones": 0.0}
 _DEFAULT_STATES = 6
 _MOST_CELLS = 2000  # that states are found in
 _PRIOR_CELLS = 0.1
+_MOST_RETAKES = 180  # of all classes together
 
 
 @saved_as("Texture")
 class Texture(Strategy):
     """States with no place, for surfaces, tissues and terrain. Only how often each occurs matters.
 
-    Learned terminals see the images at two or three scales. No copies are made. ``n_states`` is
-    the number of states, 6 by default.
+    Learned terminals see the images at two or three scales. ``n_states`` is the number of states,
+    6 by default.
+
+    Parameters
+    ----------
+    retakes : bool or "auto", default="auto"
+        Whether to learn from mirrored copies too, a little softer and noisier. A classifier does,
+        unless the images have a plain ground or held-out ones do clearly better without, as where
+        a slant or the sharpness tells the classes apart. A density does not.
     """
+
+    def __init__(self, retakes: bool | str = "auto") -> None:
+        self.retakes = retakes
+
+    @property
+    def pose_price(self) -> float:
+        """The share of the loss to save by doing without retakes."""
+        return 0.3
+
+    def poses(self, training: TrainingSet) -> list["Strategy"]:
+        """Return this strategy with retakes and then without, as far as both are worth a trial."""
+        if self.retakes != "auto":
+            return [self]
+        if training.survey.has_plain_ground or not training.survey.has_room_for_shapes:
+            return [Texture(False)]
+        return [Texture(True)] if training.typical_size == 1 else [Texture(True), Texture(False)]
 
     def candidates(self, survey: Survey) -> list[Candidate]:
         """Return terminals without and with the images' colour and brightness."""
@@ -68,8 +94,9 @@ class Texture(Strategy):
             cell_size = np.sqrt(np.prod(frame.shape)) / _CELLS
         survey = training.survey_through(frame)
         grid = even_grid(survey.shape, cell_size)
-        alphabet = kind.fitted_to(survey, grid)
-        finish = partial(_grower, survey, frame, grid, size.n_states or _DEFAULT_STATES)
+        alphabet = training.once((Texture, kind), partial(kind.fitted_to, survey, grid))
+        retakes = self._retakes(training, survey)
+        finish = partial(_grower, retakes, survey, frame, grid, size.n_states or _DEFAULT_STATES)
         if frame is None:
             return GrownRehearsal(finish(alphabet), training)
         return ClosedFormRehearsal(
@@ -77,17 +104,34 @@ class Texture(Strategy):
             alphabet=cast(SharedGaussian, alphabet),
             frame=frame,
             grid=grid,
-            warp=Warp(0.0, np.nan, False),
+            copies=retakes,
             covariance_of=Placeless,
             finish=finish,
         )
 
+    def _retakes(self, training: TrainingSet, survey: Survey) -> Retakes:
+        """Return the retakes for images that look as surveyed in their frame."""
+        if not isinstance(self.retakes, bool | np.bool_):
+            check_option("retakes", self.retakes, ["auto"], "a bool")
+        if self.retakes in ("auto", False):
+            return Retakes()
+        zoom = max(float(np.sqrt(np.prod(survey.shape) / np.prod(training.survey.shape))), 1)
+        roughness = zoom * observed_mean(np.abs(np.diff(survey.probe, axis=1)))
+        return Retakes(max(_MOST_RETAKES // len(training.samples), 3), roughness, zoom)
+
 
 def _grower(
-    survey: Survey, frame: Frame | None, grid: Grid, n_states: int, alphabet: Alphabet
+    retakes: Retakes,
+    survey: Survey,
+    frame: Frame | None,
+    grid: Grid,
+    n_states: int,
+    alphabet: Alphabet,
 ) -> "TextureGrower":
     overall = alphabet.overall(survey.probe, grid)
-    return TextureGrower(Texture(), alphabet, frame, grid, overall, n_states)
+    return TextureGrower(
+        Texture(retakes.most > 0), alphabet, frame, grid, overall, n_states, retakes
+    )
 
 
 @saved_as("texture grower")
@@ -103,16 +147,21 @@ class TextureGrower(Grower):
     grid: Grid
     overall: np.ndarray
     n_states: int
+    retakes: Retakes
 
     @cached_property
     def _n_cells(self) -> int:
         return (len(self.grid[0]) - 1) * (len(self.grid[1]) - 1)
 
     def grow(self, sample: Sample, rng: np.random.Generator, n_jobs: int | None) -> Fit:
-        """Take the clusters of the images' cells as states."""
+        """Take the clusters of the cells as states. The retakes' counts become the prior."""
         alphabet = self.alphabet
         images = as_float(sample.some(-(-_MOST_CELLS // self._n_cells), rng).images)
         images = self.frame.likeliest(images) if self.frame else images
+        n_own = len(images) * self._n_cells
+        if len(copied := self.retakes.sources(len(images))):
+            copies = alphabet.nearest(self.retakes.make(images[copied], rng))
+            images = np.concatenate([images, copies])
         cells = alphabet.cell_statistics(images, self.grid).reshape(-1, len(self.overall))
         points = alphabet.embed(alphabet.estimate(cells + 1e-9 * self.overall))
         whole = np.array([(0, points.shape[1], self.n_states, 0)], REGION)
@@ -128,9 +177,11 @@ class TextureGrower(Grower):
         grammar = Grammar(
             structure, alphabet, 1.0 * root, rules, 1.0 * stop, emissions, frame=self.frame
         )
-        return Fit(
-            grammar, replace(no_counts(grammar), rules=np.ones_like(rules), terminals=smoothing)
-        )
+        # A class of little weight has light copies too.
+        of_copies, uses = members[:, n_own:] * min(sample.weights.mean(), 1), np.ones_like(rules)
+        uses[: len(members)] += of_copies.sum(1)
+        smoothing[:-1] += of_copies @ cells[n_own:]
+        return Fit(grammar, replace(no_counts(grammar), rules=uses, terminals=smoothing))
 
 
 def _placeless_structure(grid: Grid, n_states: int) -> Structure:

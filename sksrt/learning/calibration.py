@@ -13,9 +13,9 @@ from scipy.special import log_softmax, softmax
 _BELIEF = 10.0  # how many images' worth the prior shares count for
 _RIDGE = 0.05  # keeps weights finite where the held-out images are all right
 _FAINT_EVIDENCE = 1.0  # images
-_FLUKES = 0.07  # the share of held-out images that a blend need not account for
+_FLUKES = 0.03  # the share of held-out images that a blend need not account for
 _SCARCE_BREADTH, _BREADTH_BELIEF = 2.5, 2.0  # for each unit of scarcity; in images
-_MERIT_POWER = 6  # of the images that a plane alone gets right beyond chance, over the best plane's
+_MERIT_POWER = 9  # of the images that a plane alone gets right beyond chance, over the best plane's
 _BENEFIT_OF_DOUBT = 300.0  # over the number of images: the loss that a believed plane may add
 _LEAST_WEIGHT = 1e-6
 _LEAST_HEARD = 0.01  # planes with less say than this are dropped together, which saves trials

@@ -7,7 +7,7 @@ ones because it sums only the noise that lies under them.
 """
 
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cache, cached_property, lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -59,6 +59,7 @@ def _marks() -> np.ndarray:
     return np.exp(-0.5 * np.array(squares, np.float32))
 
 
+@lru_cache(32)
 def _corners(shape: tuple[int, ...]) -> list[np.ndarray]:
     """Return the top rows, then the left columns, of the patches, with one row for each zone."""
     n_places = [-(-(length - SIDE) // _STRIDE) + 1 for length in shape[:2]]
@@ -83,7 +84,7 @@ def _cut(plane: np.ndarray) -> np.ndarray:
 
 def centres(shape: Any) -> list[np.ndarray]:
     """Return the rows, then the columns, of the places' centres, in pixels from the edge."""
-    return [corners.ravel() + SIDE / 2 for corners in _corners(shape)]
+    return [corners.ravel() + SIDE / 2 for corners in _corners(tuple(shape))]
 
 
 @saved_as("patches")

@@ -26,7 +26,7 @@ def test_surfaces_get_textures():
     rng, surfaces = np.random.default_rng(0), [data.brick(), data.grass(), data.gravel()]
     (X, y), (test, truth) = crops(surfaces, 10, rng), crops(surfaces, 40, rng)
     model, peer = fit(X, y), SVC().fit(X.reshape(30, -1), y)
-    assert heaviest(model)[0] == Texture()
+    assert heaviest(model)[0] == Texture(retakes=True)
     assert model.score(test, truth) > max(0.85, peer.score(test.reshape(120, -1), truth))
 
 
@@ -64,7 +64,7 @@ def test_a_blend_is_the_weighted_sum_of_its_planes():
     X, y, test, _ = digits((3, 4))
     blend = Blend([Parts(0.5, "fixed", 0), Texture()], [2, 0.5])
     model = fit(X, y, init=blend, emission=("contrast", "tones"))
-    assert model.init_ == Blend(blend.strategies, [1, 0.25])
+    assert model.init_ == Blend([blend.strategies[0], Texture(retakes=False)], [1, 0.25])
     alone = fit(X, y, init=blend.strategies[0], emission="contrast")
     grammar, first = model.grammars_[0], alone.grammars_[0]
     expected = first.log_likelihood(test) + grammar.others[0].log_likelihood(test)

@@ -20,7 +20,7 @@ _POWER_STEPS = 2
 # Ridges, as multiples of the mean variance: between a cell's features, and between all.
 _FEATURE_RIDGE, _IMAGE_RIDGE = 2.0, 0.6
 # With no place, few images give too few means, and the spread of their cells stands in.
-_CELL_SHARE, _PLACELESS_RIDGE = 0.3, 0.01
+_CELL_SHARE, _PLACELESS_RIDGE = 0.3, 0.005
 _LEAST_VARIANCE = 1e-8
 
 

@@ -72,9 +72,8 @@ class SharedGaussian(Alphabet):
     part_style = PartStyle(
         tallest=1,
         rule_prior=0.2,
-        smoothing=0.3,
+        smoothing=1.0,
         effort=0.06,
-        largest_part=3,
         smooths_to_class=True,
         images_a_state=15,
     )

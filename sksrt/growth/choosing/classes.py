@@ -227,7 +227,7 @@ class ClassChooser:
         if self._has_evidence:
             prices = np.array([self._price(trial) for trial in trials])
             promises = np.array([trial.rehearsal.promise for trial in trials])
-            weights = calibration.select_planes(*self._evidence(trials), beliefs * promises, prices)
+            weights = calibration.select_planes(*self._evidence(trials), beliefs, prices)
             is_wide = np.array(
                 [t.scores.shape[1] == self.training.held_out.n_classes for t in trials]
             )

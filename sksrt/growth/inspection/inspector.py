@@ -19,7 +19,8 @@ from ...learning.training_set import TrainingSet
 from .defects import marked, misshapen
 from .views import Measures, Views, noise_variance
 
-N_FOLDS = 3
+N_STAGES = 3  # the folds are fitted, they are tried, and all the images are fitted
+_N_FOLDS = 3
 _MOST_IMAGES, _MOST_VALUES, _FEWEST_IMAGES = 4096, 2**24, 24  # that are learned from
 _USUAL_SPREAD, _SPREAD_WEIGHT = 0.15, 2  # of a view's scores, and how many images that is worth
 _BAD, _MOST_BAD = 3.5, 0.1  # deviations from which an image sets no threshold, and their share
@@ -67,36 +68,33 @@ class Inspector:
         registration = Registration.of(images)
         images = registration.apply(images)
 
-        fold = np.arange(len(images)) % N_FOLDS
-        if len(images) >= N_FOLDS:
-            splits = [(images[fold != k], images[fold == k]) for k in range(N_FOLDS)]
+        fold = np.arange(len(images)) % _N_FOLDS
+        if len(images) >= _N_FOLDS:
+            splits = [(images[fold != k], images[fold == k]) for k in range(_N_FOLDS)]
         else:
-            lone = (np.roll(images, k, 0) for k in range(N_FOLDS))
+            lone = (np.roll(images, k, 0) for k in range(_N_FOLDS))
             splits = [(own[:1], _retakes(own[-1:], rng)) for own in lone]
-        trials, tasks = [], [(*split, len(images), registration, *rng.spawn(1)) for split in splits]
-        for trial in parallel_map(_try, tasks, n_jobs):
-            trials.append(trial)
-            finish_step()
-        goods = [trial.good for trial in trials]
+        fitted = Views.of_each([own for own, _ in splits], len(images), rng, n_jobs)
+        finish_step()
+        goods, faults = _try(fitted, [held for _, held in splits], registration, rng, n_jobs)
+        finish_step()
         # A fold's own levels would flatter it.
         levels = [Measures.levels(goods[:k] + goods[k + 1 :]) for k in range(len(goods))]
         scores = np.concatenate(list(map(Measures.scores, goods, levels)))
         is_good = _are_within(_BAD, _strangeness(scores, *_standard(scores)))
         centres, spreads = _standard(scores[is_good])
         if scores.shape[1] > 1:
-            faulty = np.concatenate(
-                [t.faulty.scores(own) for t, own in zip(trials, levels, strict=True)]
-            )
+            faulty = np.concatenate(list(map(Measures.scores, faults, levels)))
             spreads[0] /= _whole_weight(
                 *((s - centres) / spreads for s in (scores[is_good], faulty))
             )
         strangeness = _strangeness(scores, centres, spreads)
         limit = _limit(strangeness[is_good & _are_within(_BAD, strangeness)], len(images))
-        if len(images) >= N_FOLDS:
+        if len(images) >= _N_FOLDS:
             # Learning from a bad image costs more than losing a good one, so expect to lose one.
             is_trusted = is_good & _are_within(norm.isf(1 / len(images)), strangeness)
             images = np.concatenate([held for _, held in splits])[is_trusted]
-        views = Views.of(images, len(images), rng)
+        (views,) = Views.of_each([images], len(images), rng, n_jobs)
         finish_step()
         return cls(*usual, registration, views, Measures.levels(goods), centres, spreads, limit)
 
@@ -119,26 +117,35 @@ def _scaled(images: np.ndarray, usual: Range) -> np.ndarray:
     return (np.clip(images, *usual.fenced()) - usual.low) / (usual.high - usual.low or 1.0)
 
 
-class _Trial(NamedTuple):
-    """The measures of held-out images, as they are and with made-up faults."""
+class _Trials(NamedTuple):
+    """Each fold's measures of its held-out images, as they are and with made-up faults."""
 
-    good: Measures
-    faulty: Measures
+    goods: list[Measures]
+    faults: list[Measures]
 
 
 def _try(
-    images: np.ndarray,
-    held: np.ndarray,
-    n_in_all: int,
+    folds: list[Views],
+    held: list[np.ndarray],
     registration: Registration,
     rng: np.random.Generator,
-) -> _Trial:
-    views = Views.of(images, n_in_all, rng)
-    good, some = views.measure(held), held[:_MOST_FAULTY]
-    if not views.patches:  # a lone view needs no weight
-        return _Trial(good, good)
-    faulty = np.concatenate([marked(some, rng), registration.apply(misshapen(some, rng))])
-    return _Trial(good, views.measure(faulty))
+    n_jobs: int | None,
+) -> _Trials:
+    tasks = [(views, images, registration, None) for views, images in zip(folds, held, strict=True)]
+    if folds[0].patches:  # a lone view needs no weight
+        tasks += [(*task[:-1], *rng.spawn(1)) for task in tasks]
+    found = list(parallel_map(_measure, tasks, n_jobs))
+    return _Trials(found[: len(folds)], found[len(folds) :])
+
+
+def _measure(
+    views: Views, images: np.ndarray, registration: Registration, rng: np.random.Generator | None
+) -> Measures:
+    """Measure the images, or some faulty copies of them if given ``rng``."""
+    if rng is not None:
+        some = images[:_MOST_FAULTY]
+        images = np.concatenate([marked(some, rng), registration.apply(misshapen(some, rng))])
+    return views.measure(images)
 
 
 def _whole_weight(good: np.ndarray, faulty: np.ndarray) -> float:

@@ -3,13 +3,16 @@
 Images here are registered floats of shape (n, height, width, channels), from about 0 to 1.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
+from operator import call
 from typing import NamedTuple
 
 import numpy as np
 from scipy.ndimage import gaussian_filter
 
+from ..._parallel import parallel_map
 from ..._state import saved_as
 from ...learning.patches import Patches, centres, halved
 from ...learning.registration import SMALLEST_SIDE, filled, mean_image
@@ -91,30 +94,30 @@ class Views:
     patches: list[list[Patches]]
 
     @classmethod
-    def of(cls, images: np.ndarray, n_in_all: int, rng: np.random.Generator) -> "Views":
-        """Fit every view, to these of ``n_in_all`` images."""
-        mean = mean_image(images)
-        residuals, backdrop = images - mean, filled(mean[None])
-        pixels = np.nan_to_num(residuals[:32] if len(images) > 1 else images).reshape(
-            -1, mean.shape[2]
-        )
-        colours = np.linalg.eigh(pixels.T @ pixels)[1][:, ::-1][:, :_MOST_PLANES].copy()
-        # A lone image is its own mean, so its noise and the new image's both go unseen.
-        # Two images must be treated alike, since each is held out from the other.
-        floors = noise_variance(images @ colours) * (0.3 if n_in_all > 2 else 2.3)
-        patches = []
-        scales = zip(_pyramid(residuals @ colours), _pyramid(backdrop @ colours), strict=True)
-        for planes, means in scales:
-            each = zip(np.moveaxis(planes, 3, 0), np.moveaxis(means[0], 2, 0), floors, strict=True)
-            patches.append([Patches.of(*plane, rng) for plane in each])
-            floors = floors * _NOISE_LEFT
-        return cls(
-            mean,
-            _energy(residuals[:16]).mean(0),
-            colours,
-            Likeness.of(_summaries(images, mean), rng),
-            patches,
-        )
+    def of_each(
+        cls, sets: list[np.ndarray], n_in_all: int, rng: np.random.Generator, n_jobs: int | None
+    ) -> list["Views"]:
+        """Fit every view to each set, drawn from ``n_in_all`` images. A view is one task."""
+        means = list(map(mean_image, sets))
+        colours = list(map(_main_colours, sets, means))
+        layouts = [
+            _patch_fits(*each, n_in_all, rng) for each in zip(sets, means, colours, strict=True)
+        ]
+        works = []
+        for images, mean, layout in zip(sets, means, layouts, strict=True):
+            works += [partial(_likeness, images, mean, *rng.spawn(1))]
+            works += [work for scale in layout for work in scale]
+        fitted = iter(list(parallel_map(call, [(work,) for work in works], n_jobs)))
+        return [
+            cls(
+                mean=mean,
+                energy=_energy(images[:16] - mean).mean(0),
+                colours=mixtures,
+                likeness=next(fitted),
+                patches=[[next(fitted) for _ in scale] for scale in layout],
+            )
+            for images, mean, mixtures, layout in zip(sets, means, colours, layouts, strict=True)
+        ]
 
     def measure(self, images: np.ndarray) -> Measures:
         """Judge images from every view."""
@@ -145,6 +148,58 @@ class Views:
         energy = _energy(images - self.mean)
         energy /= self.energy + np.median(energy, (1, 2), keepdims=True) + _LEAST_NOISE
         return (total + np.log(energy + 0.5)) / (2 + len(levels))
+
+
+def _main_colours(images: np.ndarray, mean: np.ndarray) -> np.ndarray:
+    varying = images[:32] - mean if len(images) > 1 else images
+    pixels = np.nan_to_num(varying).reshape(-1, mean.shape[2])
+    return np.linalg.eigh(pixels.T @ pixels)[1][:, ::-1][:, :_MOST_PLANES].copy()
+
+
+def _patch_fits(
+    images: np.ndarray,
+    mean: np.ndarray,
+    colours: np.ndarray,
+    n_in_all: int,
+    rng: np.random.Generator,
+) -> list[list[Callable[[], Patches]]]:
+    """Return the work of fitting the patches, by scale and then by plane."""
+    # A lone image is its own mean, so its noise and the new image's both go unseen.
+    # Two images must be treated alike, since each is held out from the other.
+    floors = noise_variance(images[:8] @ colours) * (0.3 if n_in_all > 2 else 2.3)
+    return [
+        [
+            partial(
+                _patches,
+                images,
+                mean,
+                colour,
+                halvings,
+                floor * _NOISE_LEFT**halvings,
+                *rng.spawn(1),
+            )
+            for colour, floor in zip(colours.T, floors, strict=True)
+        ]
+        for halvings, _ in enumerate(_pyramid(mean[None]))
+    ]
+
+
+def _patches(
+    images: np.ndarray,
+    mean: np.ndarray,
+    colour: np.ndarray,
+    halvings: int,
+    floor: float,
+    rng: np.random.Generator,
+) -> Patches:
+    planes = np.concatenate([filled(mean[None]), images - mean]) @ colour[:, None]
+    for _ in range(halvings):
+        planes = halved(planes)
+    return Patches.of(planes[1:, ..., 0], planes[0, ..., 0], floor, rng)
+
+
+def _likeness(images: np.ndarray, mean: np.ndarray, rng: np.random.Generator) -> Likeness:
+    return Likeness.of(_summaries(images, mean), rng)
 
 
 def _summaries(images: np.ndarray, mean: np.ndarray) -> np.ndarray:
