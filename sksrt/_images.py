@@ -165,9 +165,10 @@ def validate_mixed_images(
         return images
     if reset or items is None:
         return validate_images(estimator, X, reset=reset, most_pixels=most_pixels)
+    shape = (len(items), *items[0].shape) if isinstance(items, list) and items else np.shape(items)
+    if len(shape) not in (3, 4) or estimator.image_shape_ in (shape, shape[1:]):
+        return validate_images(estimator, items, reset=False, most_pixels=most_pixels)
     array = _as_array(items)
-    if array.ndim not in (3, 4) or estimator.image_shape_ in (array.shape, array.shape[1:]):
-        return validate_images(estimator, array, reset=False, most_pixels=most_pixels)
     batch = as_batch(array, n_channels)
     _check_area(batch.shape[1:], most_pixels)
     check_channels(batch.shape[1:], n_channels or batch.shape[3])

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, wait
 from contextlib import contextmanager
+from operator import call
 from threading import Thread
 from typing import Any, TypeVar
 
@@ -101,6 +102,11 @@ def parallel_map(
         pool = Parallel(count_workers(n_jobs), prefer="threads", return_as=form)
         results = pool(delayed(function)(*task) for task in tasks)
     return iter(tqdm(results, progress, len(tasks)) if progress else results)
+
+
+def results_of(works: Sequence[Callable[[], Result]], n_jobs: int | None) -> list[Result]:
+    """Do unlike pieces of work, on whatever joblib's backend is."""
+    return list(parallel_map(call, [(work,) for work in works], n_jobs))
 
 
 def in_threads(works: Sequence[Callable[[], Result]], n_jobs: int | None) -> list[Result]:

@@ -164,9 +164,8 @@ def border_of(images: np.ndarray) -> np.ndarray:
     """Return each image's outermost pixels, along axis 1."""
     is_border = np.ones(images.shape[1:3], bool)
     is_border[1:-1, 1:-1] = False
-    return images.reshape(len(images), is_border.size, *images.shape[3:]).take(
-        np.flatnonzero(is_border), 1
-    )
+    pixels = images.reshape(len(images), is_border.size, *images.shape[3:])
+    return pixels.take(np.flatnonzero(is_border), 1)
 
 
 def scaled_shape(shape: tuple[int, ...], least_side: int, most_side: int) -> tuple[int, int]:

@@ -114,30 +114,26 @@ def _unjoin(plan: Plan, weights: Weights, work: Workspace, tally: Tally, task: A
             multiply_children(SUM, plan, work, split, cuts, top, factor, slot)
             row, n_cuts = slot * (n_pairs + 1), cuts.end - cuts.begin
             to_second = n_cuts * n_first
-            if split.n_listed:
-                for cut in range(n_cuts):
-                    a, b = children(plan, cuts, cuts.begin + cut)
-                    scale = scale_down(load(chart, a) + load(chart, b) - top) * factor
-                    for k in range(n_first):
-                        at, pair = cut * n_first + k, load(tally.pairs, row + k)
-                        store(tally.child, at, pair * load(chart, b + 1 + k))
-                        store(tally.child, to_second + at, pair * (load(chart, a + 1 + k) * scale))
-            else:
-                pairs, sibling = (
-                    Matrix(tally.pairs, row, n_second, 1),
+            if not split.n_listed:
+                pairs = Matrix(tally.pairs, row, n_second, 1)
+                seconds, out = (
                     Matrix(work.second, 0, 1, n_second),
+                    Matrix(tally.child, 0, 1, n_first),
                 )
-                out = Matrix(tally.child, 0, 1, n_first)
-                matmul(out, pairs, sibling, Product(n_first, n_cuts, n_second))
-                swapped, sibling = (
-                    Matrix(tally.pairs, row, 1, n_second),
-                    Matrix(work.first, 0, 1, n_first),
-                )
+                matmul(out, pairs, seconds, Product(n_first, n_cuts, n_second))
+                swapped = Matrix(tally.pairs, row, 1, n_second)
+                firsts = Matrix(work.first, 0, 1, n_first)
                 out = Matrix(tally.child, to_second, 1, n_second)
-                matmul(out, swapped, sibling, Product(n_second, n_cuts, n_first))
+                matmul(out, swapped, firsts, Product(n_second, n_cuts, n_first))
             for cut in range(n_cuts):
                 a, b = children(plan, cuts, cuts.begin + cut)
                 scale = scale_down(load(chart, a) + load(chart, b) - top) * factor
+                if split.n_listed:
+                    for k in range(n_first):
+                        pair = load(tally.pairs, row + k)
+                        _add(tally.surround, a + 1 + k, pair * load(chart, b + 1 + k) * scale)
+                        _add(tally.surround, b + 1 + k, pair * (load(chart, a + 1 + k) * scale))
+                    continue
                 for k in range(n_first):
                     _add(tally.surround, a + 1 + k, load(tally.child, cut * n_first + k) * scale)
                 for k in range(n_second):

@@ -5,6 +5,7 @@ all that an autoregression on the neighbours would: the strength, direction and 
 """
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -22,7 +23,7 @@ _ROWS, _COLUMNS = np.triu_indices(_N)
 _PRODUCTS = slice(1, 1 + len(_ROWS))  # among the statistics: after the count, before the colour
 _CELLS, _SMALLEST_CELL = 16, 4  # along a side, and in pixels
 _CELL_WEIGHT = 2.0  # how many observations a cell's pixels count as, since their neighbours overlap
-_NOISE = 1e-3  # of the typical squared difference: what every pixel is taken to have
+_NOISE = 0.03  # of the typical squared difference: what every pixel is taken to have
 _STRONGEST = 12.0  # times the usual grain; a stronger cell fades, so no speck outvotes the picture
 _NOISE_COVARIANCE = _NOISE * (np.eye(_N) + 1)
 _OWN_SHAPE_GAIN = 1.0  # nats an observation: about what a cell gains from a covariance of its own
@@ -121,9 +122,13 @@ class Grain(Alphabet):
         trust = (_STRONGEST / np.maximum(self._strengths(statistics), _STRONGEST)) ** 2
         return statistics * (self.weight * trust[..., None])
 
+    @cached_property
+    def _usual_slopes(self) -> np.ndarray:
+        return self.slopes(self.usual)
+
     def _strengths(self, statistics: np.ndarray) -> np.ndarray:
         """Return the multiple of the usual covariance that suits each cell best."""
-        misfits = -np.einsum("nyxk,k->nyx", statistics[..., 1:], self.slopes(self.usual)[1:])
+        misfits = -np.einsum("nyxk,k->nyx", statistics[..., 1:], self._usual_slopes[1:])
         return np.maximum(misfits, 1e-300) / np.maximum(statistics[..., 0] * _N / 2, 1e-300)
 
     def pixel_shares(
@@ -151,7 +156,7 @@ class Grain(Alphabet):
 
     def best_scores(self, statistics: np.ndarray) -> np.ndarray:
         """Estimate them from the usual covariance at each cell's own strength, which is quick."""
-        best = self.slopes(self.usual)[0] - _N / 2 * (1 + np.log(self._strengths(statistics)))
+        best = self._usual_slopes[0] - _N / 2 * (1 + np.log(self._strengths(statistics)))
         return np.sum(statistics[..., 0] * (best + _OWN_SHAPE_GAIN), (1, 2))
 
     def n_free_parameters(self, emissions: np.ndarray) -> int:

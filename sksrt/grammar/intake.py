@@ -26,6 +26,7 @@ _PLAIN_SHARE = 0.8  # of the training images, for their ground to count as plain
 _SLACK = 0.03  # of a side: how far past the training figures' centres one is left where it is
 _MOST_MISSING = 0.02  # of an image, for its figure's centre to be trusted
 _SMALLEST_FIGURE = 6
+_SHARPNESSES = 1.0001, 2.5001  # not round, or whole numbers could tie, and rounding would decide
 _MOST_SPECKLED, _MOST_SPECKLED_IN_A_CLASS = 0.1, 0.5  # of the training images
 _SAME_PROPORTION = 0.02
 _FEWEST_TO_SHOW_A_GAP = 8  # with fewer images, a pixel can be missing in all by chance
@@ -97,9 +98,9 @@ class Intake:
         The training figures, if they stand on one.
     unseen : ndarray of shape (height, width), optional
         A region that no training image showed. It is left unobserved in every image.
-    drops_specks : bool
-        Whether lone pixels are wild at any level. They are not if the training images, or those of
-        any one class, commonly have them.
+    speck_sharpness : float, optional
+        How sharp a lone pixel must be to be wild at any level: sharper than is common in the
+        training images, or in those of any one class. With None, no such pixel is wild.
     """
 
     n_channels: int
@@ -112,7 +113,7 @@ class Intake:
     high: float = 0.0
     ground: PlainGround | None = None
     unseen: np.ndarray | None = None
-    drops_specks: bool = False
+    speck_sharpness: float | None = None
 
     @classmethod
     def plain(cls, images: Images) -> "Intake":
@@ -144,20 +145,19 @@ class Intake:
             intake = replace(intake, unseen=unseen)
         if min(self.shape) < _SMALLEST_FIGURE:
             return intake
-        intake = replace(intake, drops_specks=intake._are_specks_odd(probe, labels))
-        return intake._with_ground(probe, labels)
+        odd = (each for each in _SHARPNESSES if intake._are_specks_odd(probe, labels, each))
+        return replace(intake, speck_sharpness=next(odd, None))._with_ground(probe, labels)
 
-    def _are_specks_odd(self, probe: list[np.ndarray], labels: np.ndarray) -> bool:
+    def _are_specks_odd(
+        self, probe: list[np.ndarray], labels: np.ndarray, sharpness: float
+    ) -> bool:
         is_speckled = np.empty(len(probe), bool)
         for rows, batch in group_by_size(probe):
             pixels = self.cleaned(batch)
-            is_speckled[rows] = np.any(
-                np.isnan(without_specks(pixels)) > np.isnan(pixels), (1, 2, 3)
-            )
+            is_speck = np.isnan(without_specks(pixels, sharpness)) & ~np.isnan(pixels)
+            is_speckled[rows] = is_speck.any((1, 2, 3))
         by_class = np.bincount(labels, is_speckled) / np.bincount(labels)
-        return bool(
-            is_speckled.mean() <= _MOST_SPECKLED and by_class.max() <= _MOST_SPECKLED_IN_A_CLASS
-        )
+        return is_speckled.mean() <= _MOST_SPECKLED and by_class.max() <= _MOST_SPECKLED_IN_A_CLASS
 
     def _with_ground(self, probe: list[np.ndarray], labels: np.ndarray) -> "Intake":
         band = principal_bands(self.pixels(probe), 1)[:, 0]
@@ -206,7 +206,7 @@ class Intake:
 
     def for_densities(self) -> "Intake":
         """Return the intake that moves and inverts nothing, so that a density still sums to 1."""
-        return self if self.is_mixed else replace(self, ground=None, drops_specks=False)
+        return self if self.is_mixed else replace(self, ground=None, speck_sharpness=None)
 
     def for_crops(self) -> "Intake":
         """Return the intake that gives every figure the typical size and the middle place."""
@@ -240,7 +240,7 @@ class Intake:
             exact = np.rint(pixels * 255) / 255
             pixels = np.where(exact.astype(np.float32) == batch, exact, pixels)
         pixels = without_wild_values(pixels, self.low, self.high)
-        return without_specks(pixels) if self.drops_specks else pixels
+        return without_specks(pixels, self.speck_sharpness) if self.speck_sharpness else pixels
 
     def _take_alike(self, batch: np.ndarray) -> Taken:
         pixels, boxes = self.cleaned(batch), Boxes.whole(batch)

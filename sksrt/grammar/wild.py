@@ -7,7 +7,6 @@ _MOST_MARKERS = 3
 # A speck's height, over the image's mean difference between neighbours. Fainter ones count only in
 # an image that has a clear one.
 _FAINT_SPECK, _CLEAR_SPECK = 2.0, 5.0
-_SHARP = 2.5  # a clear speck's height over its neighbours' range; a lens spreads a real glint
 
 
 def without_wild_values(images: np.ndarray, low: float, high: float) -> np.ndarray:
@@ -26,10 +25,11 @@ def without_wild_values(images: np.ndarray, low: float, high: float) -> np.ndarr
     return cleaned
 
 
-def without_specks(images: np.ndarray) -> np.ndarray:
+def without_specks(images: np.ndarray, sharpness: float) -> np.ndarray:
     """Return float images with NaN where a pixel stands far above or below all its neighbours.
 
     A hot or dead pixel often lies within the range of the picture, and would pass for its grain.
+    A clear speck is ``sharpness`` times as high as its neighbours' range: a lens spreads a glint.
     """
     steps = np.abs(images[:, 1:] - images[:, :-1])
     is_known = ~np.isnan(steps)
@@ -44,7 +44,7 @@ def without_specks(images: np.ndarray) -> np.ndarray:
 
     lowest, highest = of_neighbours(np.minimum), of_neighbours(np.maximum)
     heights = np.maximum(images - highest, lowest - images)
-    is_clear = heights > np.maximum(_CLEAR_SPECK * roughness, _SHARP * (highest - lowest))
+    is_clear = heights > np.maximum(_CLEAR_SPECK * roughness, sharpness * (highest - lowest))
     if not (is_speckled := is_clear.any((1, 2, 3), keepdims=True)).any():
         return images
     return np.where(is_speckled & (heights > _FAINT_SPECK * roughness), np.nan, images)

@@ -175,19 +175,15 @@ class ClosedFormRehearsal(Rehearsal):
         self._prepared: _Prepared | None = None
 
     def _with_copies(
-        self,
-        examples: _Examples,
-        originals: np.ndarray,
-        copied: np.ndarray,
-        purpose: str,
-        n_jobs: int | None,
+        self, examples: _Examples, originals: np.ndarray, copied: np.ndarray, n_jobs: int | None
     ) -> _Examples:
         """Add copies of the originals that are listed."""
         if not len(copied):
             return examples
-        sources, rng = examples.sources, self.training.rng(purpose)
+        sources = np.append(examples.sources, copied)
+        rng = self.training.rng(f"{len(sources)} examples")
         features = self._features(Rows(originals, copied), n_jobs, rng)
-        return _Examples(np.concatenate([examples.features, features]), np.append(sources, copied))
+        return _Examples(np.concatenate([examples.features, features]), sources)
 
     def _features(
         self, images: np.ndarray | Rows, n_jobs: int | None, rng: Any = None
@@ -211,7 +207,7 @@ class ClosedFormRehearsal(Rehearsal):
             originals = self.training.once(self.alphabet, partial(self._originals, n_jobs))
             examples = _Examples(originals.features, np.arange(len(originals.features)))
             copied = self.copies.rehearsed(self.held.labels)
-            examples = self._with_copies(examples, originals.aligned, copied, "rehearsal", n_jobs)
+            examples = self._with_copies(examples, originals.aligned, copied, n_jobs)
             self._prepared = _Prepared(originals, examples)
         return self._prepared
 
@@ -237,7 +233,7 @@ class ClosedFormRehearsal(Rehearsal):
         """Whiten the terminals by all the examples, and by more."""
         originals, examples = self._prepare(n_jobs)
         copied = self.copies.further(self.held.labels, examples.sources)
-        more = self._with_copies(examples, originals.aligned, copied, "final fit", n_jobs)
+        more = self._with_copies(examples, originals.aligned, copied, n_jobs)
         gain = (len(more.sources) / len(examples.sources)) ** _SHRINKING
         return self.finish(self.alphabet.whitened(self._covariance(more).whitening(), gain))
 

@@ -31,9 +31,8 @@ def test_responses_match_a_direct_convolution(n_channels, plain_columns, stride)
     products = np.einsum("nyxcvu,fvuc->nyxf", patches, dictionary.pictures())
     products /= np.sqrt(patches.var((3, 4, 5)) + 0.1)[..., None]
     responses = np.maximum(np.concatenate([products, -products], -1) - 0.5, 0) * weights[..., None]
-    responses[:, np.indices((9, 11)).sum(0) % stride == 1] = (
-        0  # the white squares of a chequerboard
-    )
+    is_skipped = np.indices((9, 11)).sum(0) % stride == 1  # the white squares of a chequerboard
+    responses[:, is_skipped] = 0
     rows, columns = pooling_weights(9, 2), pooling_weights(11, 3)
     expected = np.einsum("iy,jx,nyxf->nijf", rows, columns, responses)
     np.testing.assert_allclose(

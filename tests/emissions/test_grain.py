@@ -19,7 +19,7 @@ def test_a_cell_scores_as_a_gaussian_over_the_differences_that_are_known():
     patches = sliding_window_view(images[0, :6, :, 0] / grain.unit, (3, 3)).reshape(-1, 9)
     steps = np.delete(patches - patches[:, [4]], 4, 1)
     steps = steps[~np.isnan(steps).any(1)]
-    covariance = steps.T @ steps / len(steps) + 1e-3 * (np.eye(8) + 1)
+    covariance = steps.T @ steps / len(steps) + 0.03 * (np.eye(8) + 1)
 
     cell = grain.cell_statistics(images, grid)[0, 0, 0]
     score = cell @ grain.slopes(grain.estimate(cell)) / grain.weight

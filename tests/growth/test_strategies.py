@@ -19,9 +19,10 @@ def test_strategies_are_values():
 
 def test_a_search_reaches_a_strategys_parameters():
     grid = {"init__distortion": [0, 0.5], "n_states": [1, 16]}
-    search = GridSearchCV(SRTClassifier(init=Parts(), random_state=0), grid, cv=2)
+    classifier = SRTClassifier(init=Parts(), random_state=0)
+    search = GridSearchCV(classifier, grid, cv=2, scoring="neg_log_loss")
     search.fit(X[:60], y[:60])
-    assert len(set(search.cv_results_["mean_test_score"])) > 2
+    assert len(set(search.cv_results_["mean_test_score"])) == 4
     assert search.estimator.init == Parts()
 
 

@@ -24,7 +24,7 @@ def fitted_models():
         flag, patches="AB", sizes={"A": ({2: 1, 3: 2}, None)}, fixed=["B -> 1"]
     )
     in_place, moving = Parts(0.3, "fixed", 0), Parts(0.3, "anywhere", 45)
-    planes = Blend([moving, in_place, Texture(), Texture(), Texture()], [1] * 5)
+    planes = Blend([moving, in_place, Texture(True), Texture(False), Texture(True)], [1] * 5)
     terminals = "contrast", "tones", "surface", "reflectance", "grain"
     cases = {
         "blended classifier": (SRTClassifier(2, init=planes, emission=terminals), X[:6], y[:6]),

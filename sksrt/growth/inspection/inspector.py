@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +12,7 @@ from scipy.stats import norm
 from scipy.stats import t as student
 
 from ..._images import as_float
-from ..._parallel import parallel_map
+from ..._parallel import results_of
 from ..._state import saved_as
 from ...emissions.levels import Range, picture_range
 from ...learning.registration import Registration, filled, moved
@@ -131,21 +132,20 @@ def _try(
     rng: np.random.Generator,
     n_jobs: int | None,
 ) -> _Trials:
-    tasks = [(views, images, registration, None) for views, images in zip(folds, held, strict=True)]
+    pairs = list(zip(folds, held, strict=True))
+    works = [partial(views.measure, images) for views, images in pairs]
     if folds[0].patches:  # a lone view needs no weight
-        tasks += [(*task[:-1], *rng.spawn(1)) for task in tasks]
-    found = list(parallel_map(_measure, tasks, n_jobs))
+        works += [partial(_with_faults, *pair, registration, *rng.spawn(1)) for pair in pairs]
+    found = results_of(works, n_jobs)
     return _Trials(found[: len(folds)], found[len(folds) :])
 
 
-def _measure(
-    views: Views, images: np.ndarray, registration: Registration, rng: np.random.Generator | None
+def _with_faults(
+    views: Views, images: np.ndarray, registration: Registration, rng: np.random.Generator
 ) -> Measures:
-    """Measure the images, or some faulty copies of them if given ``rng``."""
-    if rng is not None:
-        some = images[:_MOST_FAULTY]
-        images = np.concatenate([marked(some, rng), registration.apply(misshapen(some, rng))])
-    return views.measure(images)
+    some = images[:_MOST_FAULTY]
+    faulty = np.concatenate([marked(some, rng), registration.apply(misshapen(some, rng))])
+    return views.measure(faulty)
 
 
 def _whole_weight(good: np.ndarray, faulty: np.ndarray) -> float:

@@ -6,13 +6,12 @@ Images here are registered floats of shape (n, height, width, channels), from ab
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
-from operator import call
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.ndimage import gaussian_filter
 
-from ..._parallel import parallel_map
+from ..._parallel import results_of
 from ..._state import saved_as
 from ...learning.patches import Patches, centres, halved
 from ...learning.registration import SMALLEST_SIDE, filled, mean_image
@@ -103,11 +102,11 @@ class Views:
         layouts = [
             _patch_fits(*each, n_in_all, rng) for each in zip(sets, means, colours, strict=True)
         ]
-        works = []
+        works: list[Callable[[], Any]] = []
         for images, mean, layout in zip(sets, means, layouts, strict=True):
             works += [partial(_likeness, images, mean, *rng.spawn(1))]
             works += [work for scale in layout for work in scale]
-        fitted = iter(list(parallel_map(call, [(work,) for work in works], n_jobs)))
+        fitted = iter(results_of(works, n_jobs))
         return [
             cls(
                 mean=mean,
