@@ -12,13 +12,13 @@ and ``masks`` for the second. DINOv2 is the small pretrained model, used in Patc
 
    Solar cells, 0.93, 0.90, 0.88, 0.94,
    Commutators, 0.90, 0.43, 0.41, 0.83,
-   "Commutators, over the bad images' pixels", 0.94, , , ,
-   MNIST, 0.985, 0.94, 0.94, 0.91,
-   Fashion, 0.945, 0.91, 0.91, 0.90,
+   "Commutators, over the bad images' pixels", 0.945, , , ,
+   MNIST, 0.985, 0.94, 0.94, 0.88,
+   Fashion, 0.947, 0.91, 0.91, 0.93,
    "``load_digits``, trained on nine whole classes", 0.992, , , , 0.991
    "A coin with a 4×4 spot, from 1, 5 or 50 images", 1.000, , , ,
 
-The default threshold passes 98% of the new good solar cells and 95% of the commutators, and a third
+The default threshold passes 98% of the new good solar cells and 94% of the commutators, and a third
 of the bad ones of each. On those two, fitting and scoring take a tenth and a fifth of DINOv2's time.
 
 The constants were set on synthetic defects in the good training images and in scikit-image's

@@ -43,12 +43,12 @@ the Kodak images, ``code_length`` is the shortest of the three on every one.
    "Kodak in colour, mean", 2.716, 2.864, 4.359
    Waterloo bird, 2.691, 2.861, 3.477
    Waterloo bridge, 5.532, 5.831, 5.796
-   Waterloo camera, 3.976, 4.183, 4.319
+   Waterloo camera, 3.979, 4.183, 4.319
    Waterloo circles, 0.033, 0.068, 0.158
    Waterloo crosses, 0.014, 0.024, 0.391
    Waterloo goldhill1, 5.057, 5.378, 5.287
    Waterloo horiz, 0.006, 0.013, 0.099
-   Waterloo slope, 0.861, 0.990, 1.577
+   Waterloo slope, 0.853, 0.990, 1.577
    Waterloo squares, 0.003, 0.008, 0.083
    Waterloo text, 0.244, 0.103, 1.637
    Waterloo barb, 3.927, 4.483, 4.735
@@ -80,11 +80,11 @@ These are from ``--parts ratios``. Below the first row, images are Kodak's.
 .. csv-table::
    :header: Job, Peer, Our time over the peer's
 
-   Fit and segment an Outex mosaic, Release 0.1.0, 0.44
-   ``code_length`` of a green plane, JPEG XL, 0.64
+   Fit and segment an Outex mosaic, Release 0.1.0, 0.46
+   ``code_length`` of a green plane, JPEG XL, 0.68
    ``code_length`` in colour, JPEG XL, 0.66
-   ``inpaint`` of holes, FSR_FAST, 0.7 to 0.9
-   ``inpaint`` of scattered losses, FSR_FAST, 0.49
+   ``inpaint`` of holes, FSR_FAST, 0.84
+   ``inpaint`` of scattered losses, FSR_FAST, 0.40
 
 ``segment`` without textures takes time linear in the pixels. Peak memory here is that of the whole
 process, of which about 300 MB is Python, the libraries and the fit.
@@ -92,7 +92,7 @@ process, of which about 300 MB is Python, the libraries and the fit.
 .. csv-table::
    :header: Image, ``n_neighbors``, Seconds, Nanoseconds a pixel, Peak MB
 
-   512×512, 4, 0.004, 14, 316
-   2048×2048, 4, 0.055, 13, 333
-   8192×8192, 4, 0.96, 14, 978
-   8192×8192, 12, 3.8, 57, 1022
+   512×512, 4, 0.004, 14, 306
+   2048×2048, 4, 0.049, 12, 325
+   8192×8192, 4, 0.84, 12, 925
+   8192×8192, 12, 3.2, 47, 1001

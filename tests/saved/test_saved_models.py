@@ -28,8 +28,8 @@ def test_every_format_opens_whole(version):
     for name, (model, X, expected) in joblib.load(
         Path(__file__).with_name(f"format_{version}.joblib")
     ).items():
-        # Learned terminals and the detector work in float32, whose sums differ between processors.
-        in_float32 = name in ("blended classifier", "learned classifier", "detector")
+        # Learned terminals work in float32, whose sums differ between processors.
+        in_float32 = name in ("blended classifier", "learned classifier")
         tolerance = 1e-3 if in_float32 else 1e-9
         np.testing.assert_allclose(outputs(model, X), expected, tolerance, err_msg=name)
         if hasattr(model, "anomaly_map"):
