@@ -27,8 +27,6 @@ from .learning.storage import rounded
 
 MOST_STATES = 512
 MOST_PIXELS = 512 * 512
-# What decides the grammars that EM starts from. A change to one calls for a fresh start.
-_GROWTH_PARAMETERS = "n_states", "image_shape", "init", "emission", "n_init", "random_state"
 
 Fits = tuple[Fit, ...]  # of one group: one for each plane
 Advance = Callable[[EM, Fit, Sample], Fit]  # how a fitted grammar goes on with new images
@@ -38,6 +36,15 @@ class BaseSRT(CallbackSupportMixin, BaseEstimator):
     """Fits one grammar to each sample of images. The subclasses document the parameters."""
 
     _emissions: tuple[str, ...]  # the kinds of terminal that the estimator takes
+    # What decides the grammars that EM starts from. A change to one calls for a fresh start.
+    _growth_parameters: tuple[str, ...] = (
+        "n_states",
+        "image_shape",
+        "init",
+        "emission",
+        "n_init",
+        "random_state",
+    )
     _growers: tuple[Grower, ...]  # one for each plane
     _fits: list[Fits]  # of each class; empty for one that has had no image
 
@@ -111,7 +118,7 @@ class BaseSRT(CallbackSupportMixin, BaseEstimator):
     def _start_with(self, growers: tuple[Grower, ...], n_groups: int) -> None:
         """Forget any grammars that were fitted, and note how the next are to be grown."""
         self._growers, self._fits = growers, [()] * n_groups
-        self._grown_with = {name: getattr(self, name) for name in _GROWTH_PARAMETERS}
+        self._grown_with = {name: getattr(self, name) for name in self._growth_parameters}
         if isinstance(self.init, Strategy):
             self._grown_with["init"] = deepcopy(self.init)
 

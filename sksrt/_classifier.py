@@ -57,6 +57,9 @@ class SRTClassifier(ClassifierMixin, BaseClassifier):
         held-out images. For a ``Blend``, a tuple names each strategy's.
     priors : array-like of shape (n_classes,), optional
         The classes' probabilities. By default they are equal: maximum likelihood.
+    speck_threshold : float, "auto" or None, default="auto"
+        How far a lone pixel must stand out, from 1 up, to be taken as hot or dead;
+        see :doc:`usage`. "auto" fits it to the training images. None keeps them all.
     objective : {"normalized", "paper"}, default="normalized"
         Whether EM maximises the likelihood normalised over images of this shape, or the paper's
         ``P(u)``. Classes are compared by the normalised likelihood either way.
@@ -86,6 +89,8 @@ class SRTClassifier(ClassifierMixin, BaseClassifier):
         How the grammars were grown, with every "auto" resolved.
     emission_ : str or tuple of str
         The terminals. With ``init_``, it can be passed back to get the same model.
+    speck_threshold_ : float or None
+        The threshold in use. At infinity, only specks far outside the training range are dropped.
     class_prior_ : ndarray of shape (n_classes,)
         The classes' probabilities.
     temperature_ : float
@@ -121,6 +126,7 @@ class SRTClassifier(ClassifierMixin, BaseClassifier):
         init: str | Strategy | Grammar = "prototypes",
         emission: Any = "auto",
         priors: ArrayLike | None = None,
+        speck_threshold: float | str | None = "auto",
         objective: str = "normalized",
         max_iter: int = 100,
         tol: float = 1e-3,
@@ -145,6 +151,7 @@ class SRTClassifier(ClassifierMixin, BaseClassifier):
             verbose=verbose,
         )
         self.priors = priors
+        self.speck_threshold = speck_threshold
 
     @all_or_nothing
     @with_callbacks

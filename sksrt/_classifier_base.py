@@ -2,11 +2,13 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
+from numbers import Real
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.utils import check_array, check_consistent_length, column_or_1d
+from sklearn.utils import check_array, check_consistent_length, check_scalar, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets, type_of_target
 from sklearn.utils.validation import check_is_fitted
 
@@ -18,21 +20,21 @@ from ._images import (
     validate_mixed_images,
 )
 from ._parallel import Abandonment
-from ._parameters import seed_from
+from ._parameters import check_option, seed_from
 from ._units import check_units, guarded_range
 from .emissions import KINDS
 from .grammar import Grammar
 from .grammar.familiarity import Plausibility
 from .grammar.intake import Intake
 from .growth.base import Budget
-from .growth.choosing.classes import ClassChooser
+from .growth.choosing.classes import Choice, ClassChooser
+from .growth.choosing.cleaning import CleaningChooser
 from .learning.calibration import scarcity
-from .learning.classes import Labelled, with_regions_lent
+from .learning.classes import Labelled, in_units
 from .learning.em import EM
 from .learning.reservoir import Reservoir
 from .learning.sample import Sample
 from .learning.storage import packed, unpacked
-from .learning.training_set import TrainingSet, weight_unit
 
 MOST_CLASSES = 10_000
 
@@ -43,9 +45,12 @@ class BaseClassifier(BaseSRT):
     _emissions = tuple(KINDS)
     _reservoir: Reservoir | None = None  # of a stream that is still young
     _class_sizes: np.ndarray  # how many distinct images each class has had
+    _weight_unit: float
     _intake: Intake | None
     _page_intake: Intake | None  # for the crops that locate cuts
+    _growth_parameters = (*BaseSRT._growth_parameters, "speck_threshold")
     priors: Any
+    speck_threshold: Any
 
     def __getstate__(self) -> dict[str, Any]:
         state = super().__getstate__()
@@ -60,6 +65,13 @@ class BaseClassifier(BaseSRT):
             self._fits = [tuple(map(unpacked, fits)) for fits in self._fits]
             self._publish()
 
+    def _check_parameters(self) -> None:
+        super()._check_parameters()
+        if isinstance(threshold := self.speck_threshold, str):
+            check_option("speck_threshold", threshold, ["auto"], "a number, or None")
+        elif threshold is not None:
+            check_scalar(threshold, "speck_threshold", Real, min_val=1)
+
     @staticmethod
     def _budget(n_images: float, n_cells: int) -> Budget:
         # More is always a little better.
@@ -70,16 +82,17 @@ class BaseClassifier(BaseSRT):
         """Fit the classes, and yield as each is done."""
         self.class_prior_, seed = self._read_priors(), seed_from(self.random_state)
         if resume:
-            samples = self._in_units(batch.samples(self._intake))
+            samples = in_units(batch.samples(self._intake), self._weight_unit)
             yield from self._fit_classes(samples, seed, advance)
             return
-        self._intake = None if isinstance(self.init, Grammar) else batch.fit_intake(seed)
-        samples = batch.samples(self._intake)
-        samples = with_regions_lent(samples, seed) if self._intake else samples
-        self._weight_unit = weight_unit(samples.values())
-        samples = self._in_units(samples)
-        training = TrainingSet(list(samples.values()), seed)
-        self._choose(training, batch.images)
+        make_chooser = partial(
+            ClassChooser, size=self._size, n_jobs=self.n_jobs, verbose=bool(self.verbose)
+        )
+        chooser = CleaningChooser(batch, seed, make_chooser)
+        cleaning, choice = chooser.choose(self.init, self.emission, self.speck_threshold)
+        samples, training = cleaning.samples, cleaning.chooser.training
+        self._intake, self._weight_unit = cleaning.intake, cleaning.weight_unit
+        self._adopt(choice, batch.images)
         yield from self._fit_classes(samples, seed, EM.converge)
         self._plausibility = Plausibility()
         if self._page_intake:
@@ -94,9 +107,6 @@ class BaseClassifier(BaseSRT):
                 grammars, training.survey.probe, are_figures, rng, self.n_jobs
             )
 
-    def _in_units(self, samples: dict[int, Sample]) -> dict[int, Sample]:
-        return {k: Sample(s.images, s.weights / self._weight_unit) for k, s in samples.items()}
-
     def _fit_classes(
         self, samples: dict[int, Sample], seed: int, advance: Advance
     ) -> Iterator[Fits]:
@@ -108,21 +118,19 @@ class BaseClassifier(BaseSRT):
             yield from self._fit_groups(samples, seed, advance, is_abandoned)
         self._publish()
 
-    def _choose(self, training: TrainingSet, images: Images) -> None:
-        chooser = ClassChooser(training, self._size, self.n_jobs, bool(self.verbose))
-        choice = chooser.choose(self.init, self.emission)
+    def _adopt(self, choice: Choice, images: Images) -> None:
         self._start_with(choice.growers, len(self.classes_))
         self._class_sizes = np.zeros(len(self.classes_), int)
         self._weights, self._size_effect = choice.weights, choice.size_effect
         self.init_, self.emission_ = choice.init, choice.emission
         self.temperature_ = choice.temperature
-        alphabets = [grower.alphabet for grower in choice.growers]
         self._value_range = 0.0, 0.0  # which refuses nothing
-        if self._intake and any(alphabet.uses_brightness for alphabet in alphabets):
+        if self._intake and any(grower.alphabet.uses_brightness for grower in choice.growers):
             self._value_range = guarded_range(self._intake.kept_channels(images))
         self._page_intake = self._intake and self._intake.for_crops()
-        if self._intake and all(alphabet.is_density for alphabet in alphabets):
+        if self._intake and choice.is_density:
             self._intake = self._intake.for_densities()
+        self.speck_threshold_ = self._intake and self._intake.speck_threshold
 
     def _publish(self) -> None:
         scarcities = scarcity(self._class_sizes)

@@ -24,6 +24,8 @@ def grammar(state: State, classes: Classes) -> State:
 
 def grammar_estimator(state: State, classes: Classes) -> State:
     """Migrate an ``SRTClassifier`` or an ``SRTDensity``."""
+    if "priors" in state:
+        state = {**state, "speck_threshold": "auto"}
     if "_fits" not in state:
         return state
     fits = [_record(fit, classes) for fit in state["_fits"]]
@@ -50,6 +52,7 @@ def grammar_estimator(state: State, classes: Classes) -> State:
     return state | {
         "_intake": intake,
         "_page_intake": None,
+        "speck_threshold_": None,
         "_plausibility": classes["plausibility"](),
         "_value_range": state["_value_range"] if recipe else (0.0, 0.0),
         "_weights": (1.0,),

@@ -59,6 +59,23 @@ def test_brightness_is_used_where_it_tells_the_classes_apart():
     assert fit(images[:20], labels[:20]).score(images[20:], labels[20:]) == 1
 
 
+def test_an_image_darker_than_the_dark_class_belongs_to_it():
+    rng, labels = np.random.default_rng(0), np.arange(60) % 2
+    images = rng.normal(100 + 12 * labels[:, None, None], 10, (60, 12, 12))
+    further = images[20:] + np.where(labels[20:], 30, -30)[:, None, None]
+    assert fit(images[:20], labels[:20]).score(further, labels[20:]) == 1
+
+
+@pytest.mark.parametrize(("gain", "haze"), [(0.5, 0), (0.2, 0), (0.6, 120)])
+def test_colours_are_known_in_other_light(gain, haze):
+    rng, labels = np.random.default_rng(0), np.arange(120) % 4
+    stains = np.array([(180, 130, 140), (170, 140, 140), (170, 130, 150), (160, 140, 150)])
+    tissue = gaussian_filter(rng.normal(size=(120, 20, 20, 1)), (0, 1, 1, 0))
+    images = (stains[labels, None, None] + 50 * tissue) * rng.uniform(0.95, 1.05, (120, 1, 1, 1))
+    model = fit(images[:40], labels[:40])
+    assert model.score(gain * images[40:] + haze, labels[40:]) > 0.98
+
+
 def test_polarity_is_used_where_it_tells_the_classes_apart():
     def both(images):
         return np.concatenate([images, 255 - images]), np.repeat([0, 1], len(images))
@@ -217,6 +234,31 @@ def test_specks_within_the_range_do_not_move_small_photographs(level):
     (X, y), (test, truth) = crops(surfaces, 10, rng, side=16), crops(surfaces, 60, rng, side=16)
     model = fit(X, y)
     assert model.score(with_specks(test, 2, level, rng), truth) > model.score(test, truth) - 0.02
+
+
+@pytest.mark.parametrize("every", [1, 3])
+def test_specks_that_are_common_in_training_are_dropped_too(every):
+    rng, surfaces = np.random.default_rng(0), [data.brick(), data.moon(), data.camera()]
+    (X, y), (test, truth) = crops(surfaces, 10, rng, side=16), crops(surfaces, 60, rng, side=16)
+    speckled = X.copy()
+    speckled[::every] = with_specks(X[::every], 3, 255, rng)
+    model, clean = fit(speckled, y), fit(X, y).score(test, truth)
+    assert model.score(with_specks(test, 3, 255, rng), truth) > clean - 0.02
+    again = fit(speckled, y, speck_threshold=model.speck_threshold_)
+    np.testing.assert_array_equal(again.predict_proba(test), model.predict_proba(test))
+
+
+def test_specks_that_are_the_picture_are_kept():
+    def stars(n_each, rng):
+        labels = np.arange(2 * n_each) % 2
+        sky = rng.normal(20, 3, (len(labels), 16, 16))
+        sky[np.arange(len(sky)), rng.integers(3, 6, len(sky)) + 7 * labels, 8] = 255
+        return sky, labels
+
+    rng = np.random.default_rng(0)
+    training, test = stars(10, rng), stars(30, rng)
+    assert fit(*training).score(*test) == fit(*training, speck_threshold=None).score(*test) == 1
+    assert fit(*training, speck_threshold=2).score(*test) < 0.8
 
 
 def test_specks_on_a_plain_ground_are_not_taken_for_ink(model):

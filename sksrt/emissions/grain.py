@@ -61,7 +61,9 @@ class Grain(Alphabet):
     centre : ndarray of shape (n_channels,)
         The training images' mean colour.
     exposure : Exposure
-        Their grey, and its range of brightness and contrast.
+        Their range of brightness and contrast.
+    band : ndarray of shape (n_channels,)
+        The channels' weights in the grey.
     unit : float
         The root of a typical squared difference.
     weight : float
@@ -75,6 +77,7 @@ class Grain(Alphabet):
 
     centre: np.ndarray
     exposure: Exposure
+    band: np.ndarray
     unit: float
     weight: float
     usual: np.ndarray
@@ -87,7 +90,8 @@ class Grain(Alphabet):
         unit = float(np.sqrt(sum(observed_mean(np.diff(grey, axis=k) ** 2) for k in (1, 2)) / 2))
         terminals = cls(
             centre=survey.mean_colour,
-            exposure=Exposure.of(centred, survey.band),
+            exposure=Exposure.of(survey.probe, survey.labels),
+            band=survey.band,
             unit=unit if unit > 1e-9 * survey.span else survey.span,
             weight=_CELL_WEIGHT / float(np.prod([np.diff(lines).mean() for lines in grid])),
             usual=np.concatenate([[1], (np.eye(_N) + 1)[_ROWS, _COLUMNS], 0 * survey.mean_colour]),
@@ -110,10 +114,10 @@ class Grain(Alphabet):
 
     def cell_statistics(self, images: np.ndarray, grid: Grid) -> np.ndarray:
         """Return the sums over each cell."""
-        centred = self.exposure.limited(images - self.centre)
+        centred = self.exposure.limited(images) - self.centre
         rows, columns = (np.repeat(np.arange(len(lines) - 1), np.diff(lines)) for lines in grid)
         sums = np.zeros((len(images), rows[-1] + 1, columns[-1] + 1, _PRODUCTS.stop))
-        _sum_products(mixed(centred, self.exposure.band / self.unit), rows, columns, sums)
+        _sum_products(mixed(centred, self.band / self.unit), rows, columns, sums)
         counts, products = sums[..., :1], sums[..., _PRODUCTS]
         products += counts * _NOISE_COVARIANCE[_ROWS, _COLUMNS]
         middles = [(lines[1:] + lines[:-1]) // 2 for lines in grid]

@@ -29,6 +29,8 @@ class Survey:
         Whether all values are whole numbers.
     probe : ndarray
         Some of the images, as floats.
+    labels : ndarray
+        Their classes, counted from 0.
     """
 
     low: float
@@ -36,9 +38,12 @@ class Survey:
     values: np.ndarray | None
     is_integer: bool
     probe: np.ndarray
+    labels: np.ndarray
 
     @classmethod
-    def of(cls, chunks: Iterable[np.ndarray], probe: np.ndarray) -> "Survey":
+    def of(
+        cls, chunks: Iterable[np.ndarray], probe: np.ndarray, labels: np.ndarray | None = None
+    ) -> "Survey":
         """Read the images once, in chunks."""
         values, is_integer, is_complete = np.empty(0), True, True
         for pixels in chunks:
@@ -51,7 +56,8 @@ class Survey:
         low, high = (
             (float(values[0]), float(values[-1])) if np.isnan(probe).all() else robust_range(probe)
         )
-        return cls(low, high, values if is_complete else None, is_integer, probe)
+        labels = np.zeros(len(probe), int) if labels is None else labels
+        return cls(low, high, values if is_complete else None, is_integer, probe, labels)
 
     @property
     def shape(self) -> tuple[int, ...]:

@@ -1,8 +1,8 @@
 """From the images that a user gives a classifier to the ones that its grammars describe.
 
-Each image is treated alone. Its idle channels are dropped, its wild values become unobserved, and
-it is brought to one shape. A figure on a plain ground is also given the training figures' polarity,
-and moved and scaled if it lies outside their range.
+Each image is treated alone. Its idle channels are dropped, its wild values become unobserved, its
+specks are mended, and it is brought to one shape. A figure on a plain ground is also given the
+training figures' polarity, and moved and scaled if it lies outside their range.
 """
 
 from dataclasses import dataclass, replace
@@ -17,7 +17,8 @@ from .._state import saved_as
 from .._units import robust_range
 from ..emissions.features.bands import mixed, principal_bands
 from .figures import ink_of, ink_sides, known_median, moments_of
-from .wild import without_specks, without_wild_values
+from .specks import greatest_oddness, usual_threshold, without_specks
+from .wild import without_wild_values
 
 _FURTHEST_PROPORTION = 2.5  # times the most extreme in training
 _LARGEST_MIXED_SIDE = 96
@@ -26,8 +27,6 @@ _PLAIN_SHARE = 0.8  # of the training images, for their ground to count as plain
 _SLACK = 0.03  # of a side: how far past the training figures' centres one is left where it is
 _MOST_MISSING = 0.02  # of an image, for its figure's centre to be trusted
 _SMALLEST_FIGURE = 6
-_SHARPNESSES = 1.0001, 2.5001  # not round, or whole numbers could tie, and rounding would decide
-_MOST_SPECKLED, _MOST_SPECKLED_IN_A_CLASS = 0.1, 0.5  # of the training images
 _SAME_PROPORTION = 0.02
 _FEWEST_TO_SHOW_A_GAP = 8  # with fewer images, a pixel can be missing in all by chance
 
@@ -37,6 +36,13 @@ class Taken(NamedTuple):
 
     pixels: np.ndarray
     boxes: Boxes
+
+
+class Probe(NamedTuple):
+    """A few training images as the user gave them, and their classes, counted from 0."""
+
+    images: list[np.ndarray]
+    labels: np.ndarray
 
 
 @saved_as("plain ground")
@@ -98,9 +104,9 @@ class Intake:
         The training figures, if they stand on one.
     unseen : ndarray of shape (height, width), optional
         A region that no training image showed. It is left unobserved in every image.
-    speck_sharpness : float, optional
-        How sharp a lone pixel must be to be wild at any level: sharper than is common in the
-        training images, or in those of any one class. With None, no such pixel is wild.
+    speck_threshold : float or None
+        How odd a lone pixel within that range must be to be wild. With None, not even those far
+        outside it are.
     """
 
     n_channels: int
@@ -113,7 +119,7 @@ class Intake:
     high: float = 0.0
     ground: PlainGround | None = None
     unseen: np.ndarray | None = None
-    speck_sharpness: float | None = None
+    speck_threshold: float | None = np.inf
 
     @classmethod
     def plain(cls, images: Images) -> "Intake":
@@ -136,28 +142,26 @@ class Intake:
         """The height, width and channels of the images that come out."""
         return *self.shape, self.kept[1] - self.kept[0]
 
-    def adapted_to(self, probe: list[np.ndarray], labels: np.ndarray) -> "Intake":
-        """Learn the values' range and any plain ground from some labelled training images."""
-        low, high = robust_range([image[..., slice(*self.kept)] for image in probe])
+    def adapted_to(self, probe: Probe, speck_threshold: Any) -> "Intake":
+        """Learn the values' range, any plain ground, and the threshold if it is "auto"."""
+        low, high = robust_range([image[..., slice(*self.kept)] for image in probe.images])
         intake = replace(self, low=low, high=high)
-        holes = np.isnan(intake.pixels(probe)).all(3)
-        if (unseen := holes.all(0)).any() and len(probe) >= _FEWEST_TO_SHOW_A_GAP:
+        if speck_threshold == "auto":
+            speck_threshold = intake.usual_speck_threshold(probe)
+        intake = replace(intake, speck_threshold=speck_threshold)
+        holes = np.isnan(intake.pixels(probe.images)).all(3)
+        if (unseen := holes.all(0)).any() and len(holes) >= _FEWEST_TO_SHOW_A_GAP:
             intake = replace(intake, unseen=unseen)
-        if min(self.shape) < _SMALLEST_FIGURE:
-            return intake
-        odd = (each for each in _SHARPNESSES if intake._are_specks_odd(probe, labels, each))
-        return replace(intake, speck_sharpness=next(odd, None))._with_ground(probe, labels)
+        return intake._with_ground(*probe) if min(self.shape) >= _SMALLEST_FIGURE else intake
 
-    def _are_specks_odd(
-        self, probe: list[np.ndarray], labels: np.ndarray, sharpness: float
-    ) -> bool:
-        is_speckled = np.empty(len(probe), bool)
-        for rows, batch in group_by_size(probe):
-            pixels = self.cleaned(batch)
-            is_speck = np.isnan(without_specks(pixels, sharpness)) & ~np.isnan(pixels)
-            is_speckled[rows] = is_speck.any((1, 2, 3))
-        by_class = np.bincount(labels, is_speckled) / np.bincount(labels)
-        return is_speckled.mean() <= _MOST_SPECKLED and by_class.max() <= _MOST_SPECKLED_IN_A_CLASS
+    def usual_speck_threshold(self, probe: Probe, n_ignored: int = 0) -> float:
+        """Return an oddness that few images reach, once cleaned and without their oddest pixels."""
+        if min(self.shape) < _SMALLEST_FIGURE:
+            return np.inf
+        greatest = np.empty(len(probe.images))
+        for rows, batch in group_by_size(probe.images):
+            greatest[rows] = greatest_oddness(self.cleaned(batch), n_ignored)
+        return usual_threshold(greatest, probe.labels)
 
     def _with_ground(self, probe: list[np.ndarray], labels: np.ndarray) -> "Intake":
         band = principal_bands(self.pixels(probe), 1)[:, 0]
@@ -206,7 +210,11 @@ class Intake:
 
     def for_densities(self) -> "Intake":
         """Return the intake that moves and inverts nothing, so that a density still sums to 1."""
-        return self if self.is_mixed else replace(self, ground=None, speck_sharpness=None)
+        return (
+            self
+            if self.is_mixed
+            else replace(self, ground=None, speck_threshold=self.speck_threshold and np.inf)
+        )
 
     def for_crops(self) -> "Intake":
         """Return the intake that gives every figure the typical size and the middle place."""
@@ -239,8 +247,9 @@ class Intake:
             # Bytes over 255 get their last digits back, or rounding would tip near ties in growth.
             exact = np.rint(pixels * 255) / 255
             pixels = np.where(exact.astype(np.float32) == batch, exact, pixels)
-        pixels = without_wild_values(pixels, self.low, self.high)
-        return without_specks(pixels, self.speck_sharpness) if self.speck_sharpness else pixels
+        threshold = self.speck_threshold
+        pixels = without_wild_values(pixels, self.low, self.high, keeps_specks=threshold is None)
+        return without_specks(pixels, threshold) if threshold and threshold < np.inf else pixels
 
     def _take_alike(self, batch: np.ndarray) -> Taken:
         pixels, boxes = self.cleaned(batch), Boxes.whole(batch)

@@ -100,6 +100,12 @@ def fit_weights(
     return Weighing(found / units, loss_and_slope(found)[0])
 
 
+def image_losses(scores: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """Return each image's log loss under the best weighted sum of the planes."""
+    weights = fit_weights(scores, labels, np.zeros(len(scores))).weights
+    return -log_softmax(np.tensordot(weights, scores, 1), 1)[np.arange(len(labels)), labels]
+
+
 def select_planes(
     scores: np.ndarray, labels: np.ndarray, beliefs: np.ndarray, prices: np.ndarray
 ) -> np.ndarray:

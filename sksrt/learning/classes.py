@@ -7,7 +7,7 @@ from scipy.ndimage import binary_opening
 
 from .._images import Images, as_float
 from .._parameters import generator_for
-from ..grammar.intake import Intake
+from ..grammar.intake import Intake, Probe
 from .sample import Converted, Rows, Sample
 
 _PROBE_IMAGES, _PROBE_VALUES = 200, 2**21
@@ -25,25 +25,36 @@ class Labelled:
 
     def samples(self, intake: Intake | None) -> dict[int, Sample]:
         """Return each class's distinct images, in an order that their names do not affect."""
-        batch: Images | Converted = self.images
-        if intake is not None:
-            batch = Converted(self.images, intake.pixels, (len(self.images), *intake.canvas))
-            if np.prod(batch.shape) <= _HELD_VALUES:
-                batch = batch[np.arange(len(self.images))]
-        samples = {}
+        batch, samples = self._taken_in(intake), {}
         for code in np.unique(self.codes[self.weights > 0]).tolist():
             rows = np.flatnonzero(self.codes == code)
             samples[code] = Sample.distinct(Rows(batch, rows), self.weights[rows])
         return dict(sorted(samples.items(), key=lambda item: item[1].signature()))
 
-    def fit_intake(self, seed: int) -> Intake:
-        """Fit the intake to a few distinct images of each class."""
-        plain, rng = Intake.plain(self.images), generator_for(seed, "intake")
+    def samples_like(self, others: dict[int, Sample], intake: Intake) -> dict[int, Sample]:
+        """Return the images of other :meth:`samples`, in their order, through another intake."""
+        batch = self._taken_in(intake)
+        return {k: Sample(Rows(batch, s.images.index), s.weights) for k, s in others.items()}
+
+    def _taken_in(self, intake: Intake | None) -> Images | Converted:
+        if intake is None:
+            return self.images
+        batch = Converted(self.images, intake.pixels, (len(self.images), *intake.canvas))
+        return batch[np.arange(len(self.images))] if np.prod(batch.shape) <= _HELD_VALUES else batch
+
+    def probe(self, plain: Intake, seed: int) -> Probe:
+        """Return a few distinct images of each class."""
+        rng = generator_for(seed, "intake")
         samples = list(self.samples(plain).values())
         each = max(min(_PROBE_IMAGES, _PROBE_VALUES // self.images[0].size) // len(samples), 1)
         rows = [sample.some(each, rng).images.index for sample in samples]
         labels = np.repeat(np.arange(len(rows)), [len(own) for own in rows])
-        return plain.adapted_to([self.images[row] for row in np.concatenate(rows)], labels)
+        return Probe([self.images[row] for row in np.concatenate(rows)], labels)
+
+
+def in_units(samples: dict[int, Sample], unit: float) -> dict[int, Sample]:
+    """Divide the samples' weights by the weight that counts as one image."""
+    return {k: Sample(sample.images, sample.weights / unit) for k, sample in samples.items()}
 
 
 def with_regions_lent(samples: dict[int, Sample], seed: int) -> dict[int, Sample]:

@@ -50,8 +50,10 @@ class TrainingSet:
     @cached_property
     def survey(self) -> Survey:
         """What the images are like."""
-        probe = np.concatenate([as_float(sample.images) for sample in self.probe_samples()])
-        return Survey.of((chunk for sample in self.samples for chunk in sample.chunks()), probe)
+        probes = [as_float(sample.images) for sample in self.probe_samples()]
+        labels = np.repeat(np.arange(len(probes)), list(map(len, probes)))
+        chunks = (chunk for sample in self.samples for chunk in sample.chunks())
+        return Survey.of(chunks, np.concatenate(probes), labels)
 
     def probe_samples(self) -> list[Sample]:
         """Return a few images of each group, which stand for all in a survey."""

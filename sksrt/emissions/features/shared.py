@@ -96,16 +96,12 @@ class SharedGaussian(Alphabet):
         return {
             "centre": centre,
             "bands": bands,
-            "exposure": Exposure.of(survey.probe - centre, bands[:, 0]),
+            "exposure": Exposure.of(survey.probe, survey.labels),
         }
 
     def centred(self, images: np.ndarray) -> np.ndarray:
         """Return the images less the mean colour, and within the exposure if that matters."""
-        return (
-            self.exposure.limited(images - self.centre)
-            if self.uses_brightness
-            else images - self.centre
-        )
+        return (self.exposure.limited(images) if self.uses_brightness else images) - self.centre
 
     @abstractmethod
     def describe(self, images: np.ndarray, grid: Grid) -> Features:

@@ -60,6 +60,11 @@ class Choice:
         names = tuple(grower.alphabet.name for grower in self.growers)
         return names if len(names) > 1 else names[0]
 
+    @property
+    def is_density(self) -> bool:
+        """Whether every plane's probabilities sum to 1 over the images."""
+        return all(grower.alphabet.is_density for grower in self.growers)
+
 
 @dataclass
 class ClassChooser:
@@ -90,10 +95,18 @@ class ClassChooser:
             return self._finish([self._best(Dense() if init == "random" else init, emission)], [1])
         trials = [trial for each in _STRATEGIES for trial in self._trials_of(each, emission)]
         trials = trials or [self._best(Parts(), emission)]
-        trials = self._one_of_a_kind(self._hopeful(trials) if self._has_evidence else trials)
+        trials = self._one_of_a_kind(self._hopeful(trials) if self.has_evidence else trials)
         if self._takes_stencils(emission, trials):
             return self._finish([self._best(Stencil(), emission)], [1])
         return self._finish(*_by_importance(trials, self._weights(trials)))
+
+    def usual_pose(self) -> Strategy:
+        """Return the default's first strategy, in its best pose."""
+        return self._posed(_STRATEGIES[0])
+
+    def losses_of(self, pose: Strategy) -> np.ndarray:
+        """Return each held-out image's log loss under a strategy's usual terminals."""
+        return calibration.image_losses(*self._evidence([self._usual(pose)]))
 
     @cached_property
     def _is_real(self) -> np.ndarray:
@@ -101,12 +114,16 @@ class ClassChooser:
         return ~self.training.held_out.is_lone
 
     @property
-    def _has_evidence(self) -> bool:
+    def has_evidence(self) -> bool:
+        """Whether there are classes to tell apart, and any has an image to spare."""
         return len(self.training.samples) > 1 and bool(self._is_real.any())
 
     def _trial(self, candidate: Candidate) -> Trial:
         trial = Trial(candidate, self.training, self.size, self.n_jobs, self._report)
         return self._trials.setdefault((candidate.strategy, candidate.kind), trial)
+
+    def _usual(self, pose: Strategy) -> Trial:
+        return self._trial(pose.candidates(self.training.survey)[0])
 
     def _posed(self, strategy: Strategy) -> Strategy:
         """Return the strategy in the pose that its usual terminals do clearly best in."""
@@ -114,18 +131,15 @@ class ClassChooser:
             return self._poses[strategy]
         best, *others = strategy.poses(self.training)
 
-        def usual(pose: Strategy) -> Trial:
-            return self._trial(pose.candidates(self.training.survey)[0])
-
         def loss(pose: Strategy) -> float:
-            return self._loss([usual(pose)])
+            return self._loss([self._usual(pose)])
 
         chance_gain = 2 * np.sqrt(self._is_real.sum())  # in nats: what luck alone can save
-        if others and self._has_evidence:
-            self._rehearse_cheap([usual(pose) for pose in (best, *others)])
+        if others and self.has_evidence:
+            self._rehearse_cheap([self._usual(pose) for pose in (best, *others)])
         for pose in others if len(self.training.samples) > 1 else ():
             # From one image a class nothing shows that a figure's place is to be trusted.
-            if not self._has_evidence or (
+            if not self.has_evidence or (
                 loss(best) - loss(pose) > pose.pose_price * (loss(best) + chance_gain)
             ):
                 best = pose
@@ -142,7 +156,7 @@ class ClassChooser:
         trials = trials or [
             self._trial(Candidate(self._posed(strategy), KINDS[emission], belief=1))
         ]
-        if len(trials) == 1 or not self._has_evidence:
+        if len(trials) == 1 or not self.has_evidence:
             return trials[0]
         trials = self._hopeful(trials)
         return min(trials, key=lambda trial: self._loss([trial]) + self._price(trial))
@@ -154,7 +168,7 @@ class ClassChooser:
             alike.setdefault(trial.family, []).append(trial)
         return [
             min(group, key=lambda trial: self._loss([trial]))
-            if group[1:] and self._has_evidence
+            if group[1:] and self.has_evidence
             else group[0]
             for group in alike.values()
         ]
@@ -215,7 +229,7 @@ class ClassChooser:
             self.training
         ):
             return False
-        if not self._has_evidence:
+        if not self.has_evidence:
             return len(self.training.samples) == 1
         own, best = self._glimpsed_errors(self._best(Stencil(), emission), rivals)
         return own <= best
@@ -224,7 +238,7 @@ class ClassChooser:
         beliefs = np.array([trial.candidate.belief for trial in trials])
         if len(trials) == 1 or len(self.training.samples) == 1:
             return np.eye(len(trials))[0]
-        if self._has_evidence:
+        if self.has_evidence:
             prices = np.array([self._price(trial) for trial in trials])
             promises = np.array([trial.rehearsal.promise for trial in trials])
             weights = calibration.select_planes(*self._evidence(trials), beliefs, prices)
@@ -272,7 +286,7 @@ class ClassChooser:
         return Choice(growers, tuple(weights.tolist()), temperature, size_effect)
 
     def _temperature(self, scores: np.ndarray, labels: np.ndarray) -> float:
-        if self._has_evidence:
+        if self.has_evidence:
             sharpening = float(np.interp(self.training.typical_size, *_SHARPENING))
             return sharpening * calibration.fit_temperature(scores, labels)
         is_plain = self.training.survey.has_plain_ground
