@@ -20,7 +20,7 @@ from ._state import all_or_nothing, saved_as
 from .grammar import Grammar
 from .grammar.explanation import explain_all
 from .grammar.familiarity import Assessment, assess
-from .grammar.inference import parse_all
+from .grammar.inference import log_likelihoods, parse_all
 from .grammar.location import Figures, Verdicts, locate_figures
 from .growth.base import Strategy
 from .learning.em import EM
@@ -232,13 +232,25 @@ class SRTClassifier(ClassifierMixin, BaseClassifier):
         """The positions of the classes that have a grammar."""
         return [k for k, grammar in enumerate(self.grammars_) if grammar]
 
+    @property
+    def _known_grammars(self) -> list[Grammar]:
+        return [self.grammars_[k] for k in self._known]
+
+    @property
+    def _progress(self) -> str | None:
+        return "Scoring" if self.verbose else None
+
     def _assess(self, X: ArrayLike) -> Assessment:
-        images, progress = self._read_images(X), "Scoring" if self.verbose else None
-        return assess([self.grammars_[k] for k in self._known], images, self.n_jobs, progress)
+        images = self._read_images(X)
+        return assess(self._known_grammars, images, self.n_jobs, self._progress)
 
     def _log_posteriors(self, found: Assessment) -> np.ndarray:
-        scores = np.full((len(found.scores), len(self.classes_)), -np.inf)
-        scores[:, self._known] = found.scores * self._plausibility.of_images(found)[:, None]
+        return self._normalized(found.scores * self._plausibility.of_images(found)[:, None])
+
+    def _normalized(self, known: np.ndarray) -> np.ndarray:
+        """Turn the known classes' scores into all the classes' log posteriors."""
+        scores = np.full((len(known), len(self.classes_)), -np.inf)
+        scores[:, self._known] = known
         with np.errstate(divide="ignore"):
             scores = scores / self.temperature_ + np.log(self.class_prior_)
         if len(impossible := np.flatnonzero(np.isneginf(scores.max(1)))):
@@ -273,8 +285,13 @@ class SRTClassifier(ClassifierMixin, BaseClassifier):
         -------
         ndarray of shape (n_images,)
         """
-        winners = self._log_posteriors(self._assess(X)).argmax(1)
-        return self.classes_[winners]
+        images = self._read_images(X)
+        if np.ptp(self.class_prior_):
+            found = assess(self._known_grammars, images, self.n_jobs, self._progress)
+            return self.classes_[self._log_posteriors(found).argmax(1)]
+        # An image's plausibility scales all its scores, so without a prior it changes no answer.
+        scores = log_likelihoods(self._known_grammars, images, True, self.n_jobs, self._progress)
+        return self.classes_[self._normalized(scores).argmax(1)]
 
     def predict_proba(self, X: ArrayLike) -> np.ndarray:
         """Return the calibrated probability of each class.
@@ -412,7 +429,7 @@ class SRTClassifier(ClassifierMixin, BaseClassifier):
         if y is None and np.ptp(self.class_prior_):
             y = self.predict(X)  # with equal priors it is the likeliest, which comes for nothing
         chosen = None if y is None else np.searchsorted(known, self._codes_of(y, images))
-        maps = explain_all([self.grammars_[k] for k in known], images, chosen, self.n_jobs)
+        maps = explain_all(self._known_grammars, images, chosen, self.n_jobs)
         maps = [shares / self.temperature_ for shares in maps]
         return maps if isinstance(images, list) else np.stack(maps)
 

@@ -1,8 +1,10 @@
 """Work spread over joblib in fixed pieces, so that results never depend on ``n_jobs``."""
 
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future, wait
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
+from functools import partial
 from operator import call
 from threading import Thread
 from typing import Any, TypeVar
@@ -11,7 +13,7 @@ import numba
 from joblib import effective_n_jobs
 
 # No documented call tells whether this is a search's worker, or gives the dask backend's client.
-from joblib.parallel import get_active_backend
+from joblib.parallel import ThreadingBackend, get_active_backend
 from sklearn.utils.parallel import Parallel, delayed
 from tqdm.auto import tqdm
 
@@ -70,12 +72,10 @@ def interruptibly(
 
     try:
         Thread(target=run, daemon=True).start()
-        while not wait([outcome], 0.1).done:  # a signal does not end a wait on every platform
-            pass
+        return _awaited(outcome)
     except BaseException:
         abandon()
         raise
-    return outcome.result()
 
 
 def count_workers(n_jobs: int | None) -> int:
@@ -94,11 +94,11 @@ def parallel_map(
     progress: str | None = None,
 ) -> Iterator[Result]:
     """Yield ``function(*task)`` in order, under a progress bar titled ``progress`` if given."""
-    if _is_serial(tasks, n_jobs):
-        results = (_heeding_ctrl_c(function, task) for task in tasks)
+    backend = get_active_backend(prefer="threads")[0]
+    if isinstance(backend, ThreadingBackend) or _is_serial(tasks, n_jobs):
+        results = _threaded([partial(function, *task) for task in tasks], n_jobs)
     else:
-        streams = get_active_backend(prefer="threads")[0].supports_return_generator
-        form = "generator" if streams else "list"
+        form = "generator" if backend.supports_return_generator else "list"
         pool = Parallel(count_workers(n_jobs), prefer="threads", return_as=form)
         results = pool(delayed(function)(*task) for task in tasks)
     return iter(tqdm(results, progress, len(tasks)) if progress else results)
@@ -111,14 +111,32 @@ def results_of(works: Sequence[Callable[[], Result]], n_jobs: int | None) -> lis
 
 def in_threads(works: Sequence[Callable[[], Result]], n_jobs: int | None) -> list[Result]:
     """Do pieces of work that share and fill large caches, whatever joblib's backend is."""
+    return list(_threaded(works, n_jobs))
+
+
+def _threaded(works: Sequence[Callable[[], Result]], n_jobs: int | None) -> Iterator[Result]:
+    """Yield the results in order. joblib's threads look for one only every 10 ms, which is long."""
     if _is_serial(works, n_jobs):
-        return [_heeding_ctrl_c(work, ()) for work in works]
-    return Parallel(count_workers(n_jobs), require="sharedmem")(delayed(work)() for work in works)
+        yield from map(_heeding_ctrl_c, works)
+        return
+    pool = ThreadPoolExecutor(count_workers(n_jobs))
+    try:
+        futures = deque(map(pool.submit, works))
+        while futures:
+            yield _awaited(futures.popleft())
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)
 
 
-def _heeding_ctrl_c(function: Callable[..., Result], task: tuple[Any, ...]) -> Result:
+def _awaited(future: Future[Result]) -> Result:
+    while not wait([future], 0.1).done:  # a signal does not end a wait on every platform
+        pass
+    return future.result()
+
+
+def _heeding_ctrl_c(work: Callable[[], Result]) -> Result:
     with plain_interrupts():
-        return function(*task)
+        return work()
 
 
 def sent_once(items: Sequence[Any], n_jobs: int | None) -> Sequence[Any]:

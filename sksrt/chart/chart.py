@@ -1,6 +1,6 @@
 """Runs the kernels for one grammar and one image shape."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 from itertools import pairwise
@@ -100,9 +100,9 @@ class Chart:
         n_cells = (len(lines) - 1 for lines in self.lines)
         return Cells(np.zeros((1, *n_cells, self.weights.n_statistics)))
 
-    def score(self, cells: Cells) -> np.ndarray:
+    def score(self, cells: Cells, work: Workspace | None = None) -> np.ndarray:
         """Return each image's ``log P(u)``, less what no state affects."""
-        scores = self._fill(False, self._workspace(), cells)
+        scores = self._fill(False, work or self._workspace(), cells)
         if (doubtful := np.isnan(scores)).any():
             scores[doubtful] = self._careful.score(cells[doubtful])
         return scores
@@ -171,7 +171,8 @@ class Chart:
         return Chart(self.grammar, self.shape, self.blank, careful=True)
 
     @cached_property
-    def _workspace_rows(self) -> dict[str, int]:
+    def workspace_rows(self) -> dict[str, int]:
+        """The length that each array of a workspace must have."""
         n_states, n_statistics = int(self.plan.blocks["n_states"].max()), self.weights.n_statistics
         n_cuts = int(np.diff(self.plan.cut_begin).max(initial=1))
         n_pairs = int(self.plan.splits["n_pairs"].max(initial=n_states))
@@ -188,10 +189,10 @@ class Chart:
         }
 
     def _workspace(self) -> Workspace:
-        return Workspace(**many_lanes(**self._workspace_rows), abandoned=np.zeros((1, LANES)))
+        return workspace_for([self])
 
     def _tally(self, colours: np.ndarray) -> Tally:
-        grammar, rows = self.grammar, self._workspace_rows
+        grammar, rows = self.grammar, self.workspace_rows
         return Tally(
             root=np.zeros(len(grammar.root)),
             rules=np.zeros(len(self.weights.rules)),
@@ -235,6 +236,13 @@ class Chart:
         boxes = np.stack([self.lines[k % 2][edges[:, k]] for k in range(4)], -1)
         tree = ParseTree(nodes["state"], nodes["parent"], boxes, log_probability)
         return tree.without_empty_regions()
+
+
+def workspace_for(charts: Sequence[Chart]) -> Workspace:
+    """Return a workspace that one thread can use for each of the charts in turn."""
+    needs = [chart.workspace_rows for chart in charts]
+    rows = {name: max(need[name] for need in needs) for name in needs[0]}
+    return Workspace(**many_lanes(**rows), abandoned=np.zeros((1, LANES)))
 
 
 class Charts:

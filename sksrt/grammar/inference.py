@@ -155,7 +155,7 @@ def chunk_scores(
     """Score a chunk that has been read in each plane's terminals."""
     totals, by_view = -np.outer(observed_shares(taken), [g.handicap for g in grammars]), []
     for reading, *planes in zip(readings, *(grammar.planes for grammar in grammars), strict=True):
-        by_view.append(np.stack([reading.scores(plane) for plane in planes], -1))
+        by_view.append(reading.scores(planes))
         totals += planes[0].weight * reading.views.log_sums(by_view[-1])
     return ChunkScores(totals, by_view)
 
@@ -184,7 +184,7 @@ def _count_chunk(grammar: Plane, images: Any, weights: np.ndarray) -> Counts:
         counts = chart.count(reading.cells, weights)
         total = counts.log_likelihood + np.sum(weights * reading.base)
     else:  # the box is hidden too
-        scores = reading.scores(grammar)
+        scores = reading.scores([grammar])[:, 0]
         counts = chart.count(reading.cells, weights[views.image] * views.posterior(scores))
         total = np.sum(weights * views.log_sums(scores))
     return replace(counts, log_likelihood=float(total))
@@ -219,7 +219,11 @@ def _impute_chunk(grammar: Plane, images: np.ndarray) -> np.ndarray:
     if grammar.intake is not None:  # holes are filled in the image's own polarity and place
         grammar = replace(grammar, intake=replace(grammar.intake, ground=None))
     reading = read(grammar, take_in(grammar, pixels))
-    best = reading.views.best(reading.scores(grammar)) if grammar.frame else np.arange(len(pixels))
+    best = (
+        reading.views.best(reading.scores([grammar])[:, 0])
+        if grammar.frame
+        else np.arange(len(pixels))
+    )
     cell_means = partial(reading.chart(grammar).mean_cells, reading.cells[best])
     means = grammar.alphabet.posterior_means(
         reading.views.pixels[best], grammar.emissions, reading.grid, cell_means

@@ -1,5 +1,6 @@
 """One structure over one kind of terminal, with its probabilities."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -8,7 +9,7 @@ import numpy as np
 
 from .._images import Images, as_float
 from .._resampling import Boxes
-from ..chart import Cells, Chart, Charts, Probabilities
+from ..chart import Cells, Chart, Charts, Probabilities, workspace_for
 from ..emissions import Alphabet
 from ..structure import Counts, Grid, Structure
 from .frames import Frame, Views
@@ -98,9 +99,13 @@ class Reading(NamedTuple):
         """Return a plane's chart for these views."""
         return plane.charts.for_shape(self.views.pixels.shape[1:])
 
-    def scores(self, plane: Plane) -> np.ndarray:
-        """Return each view's ``log P(u)``."""
-        return self.chart(plane).score(self.cells) + self.base
+    def scores(self, planes: Sequence[Plane]) -> np.ndarray:
+        """Return each view's ``log P(u)``, one column a plane."""
+        work = workspace_for(charts := list(map(self.chart, planes)))
+        return (
+            np.column_stack([chart.score(self.cells, work) for chart in charts])
+            + self.base[:, None]
+        )
 
 
 def read(plane: Plane, taken: Taken) -> Reading:

@@ -8,6 +8,7 @@ import numpy as np
 from scipy.ndimage import maximum_filter
 
 from .._jit import kernel
+from .._resampling import fill_holes
 
 # Constants are not round, or whole numbers could tie with them and rounding would decide.
 _LOCAL_SHARE = 0.3001  # of the neighbours' range, which is added to the image's mean step
@@ -45,20 +46,14 @@ def _write_surprises(wide: np.ndarray, out: np.ndarray) -> None:
                 out[n, y, x] = error / scale if expected == expected else np.nan
 
 
-def _widened(images: np.ndarray) -> np.ndarray:
-    """Return (image, channel, row, column), mirrored by one pixel. np.pad is slower."""
+def _surprises(images: np.ndarray) -> np.ndarray:
     n_images, height, width, n_channels = images.shape
-    wide = np.full((n_images, n_channels, height + 2, width + 2), np.nan)
+    wide = np.full((n_images, n_channels, height + 2, width + 2), np.nan)  # np.pad is slower
     wide[..., 1:-1, 1:-1] = images.transpose(0, 3, 1, 2)
     wide[..., 1:-1, 0], wide[..., 1:-1, -1] = wide[..., 1:-1, 2], wide[..., 1:-1, -3]
     wide[:, :, 0], wide[:, :, -1] = wide[:, :, 2], wide[:, :, -3]
-    return wide
-
-
-def _surprises(images: np.ndarray) -> np.ndarray:
-    n_images, height, width, n_channels = images.shape
     out = np.empty((n_images * n_channels, height, width))
-    _write_surprises(_widened(images).reshape(-1, height + 2, width + 2), out)
+    _write_surprises(wide.reshape(-1, height + 2, width + 2), out)
     return out.reshape(n_images, n_channels, height, width).transpose(0, 2, 3, 1)
 
 
@@ -86,7 +81,7 @@ def usual_threshold(greatest: np.ndarray, labels: np.ndarray) -> float:
     return float(f"{max(_MARGIN * usual, _LEAST_THRESHOLD):.3g}")
 
 
-def without_specks(images: np.ndarray, threshold: float) -> np.ndarray:
+def without_specks(images: np.ndarray, threshold: float, n_passes: int = 2) -> np.ndarray:
     """Return float images in which the lone pixels that are odder than a threshold are mended."""
     surprises = _surprises(images)
     if not len(suspects := np.flatnonzero((np.abs(surprises) > threshold).any((1, 2, 3)))):
@@ -96,17 +91,22 @@ def without_specks(images: np.ndarray, threshold: float) -> np.ndarray:
     is_faint = ~is_clear & (oddness > _FAINT * threshold) & is_clear.any((1, 2, 3), keepdims=True)
     is_faint &= is_faint.sum((1, 2), keepdims=True) <= FEW  # more are the picture's own
     places, cleaned = np.array(np.nonzero(is_clear | is_faint)), images.copy()
-    cleaned[suspects[places[0]], *places[1:]] = _stand_ins(_widened(images[suspects]), places)
+    cleaned[suspects[places[0]], *places[1:]] = _stand_ins(images[suspects], places)
+    if n_passes > 1:  # one of a pair hides the other
+        cleaned[suspects] = without_specks(cleaned[suspects], threshold, n_passes - 1)
     return cleaned
 
 
-def _stand_ins(wide: np.ndarray, places: np.ndarray) -> np.ndarray:
-    """Return for each pixel the neighbour that is nearest to what they all predict.
+def _stand_ins(images: np.ndarray, places: np.ndarray) -> np.ndarray:
+    """Return for each pixel the level nearby that is nearest to a smooth fill.
 
     That adds no level to the image, and costs less than a hole in every copy of it.
     """
-    index, y, x, channel = places[..., None]
-    neighbours = wide[index, channel, y + _ROWS, x + _COLUMNS]
-    distances = np.abs(neighbours - np.sum(neighbours * _PREDICTOR, 1, keepdims=True))
-    tie_breaks = 1e-6 * np.ptp(neighbours, 1, keepdims=True) * np.arange(8)
-    return neighbours[np.arange(len(neighbours)), (distances + tie_breaks).argmin(1)]
+    holed = images.copy()
+    holed[*places] = np.nan
+    wanted, (index, y, x, channel) = fill_holes(holed)[*places], places[..., None]
+    down, across = np.indices((5, 5)).reshape(2, -1) - 2
+    rows, columns = (y + down).clip(0, holed.shape[1] - 1), (x + across).clip(0, holed.shape[2] - 1)
+    levels = holed[index, rows, columns, channel]
+    distances = np.abs(levels - wanted[:, None]) * (1 + 1e-6 * np.arange(25))  # which breaks ties
+    return levels[np.arange(len(levels)), np.nan_to_num(distances, nan=np.inf).argmin(1)]
