@@ -50,6 +50,7 @@ def grammar_estimator(state: State, classes: Classes) -> State:
     height, width, n_channels = (*state["image_shape_"], 1)[:3]
     intake = recipe and classes["intake"](n_channels, kept, (height, width), *[height / width] * 2)
     return state | {
+        "_grown_with": state["_grown_with"] | {"speck_threshold": "auto"},
         "_intake": intake,
         "_page_intake": None,
         "speck_threshold_": None,
