@@ -69,8 +69,8 @@ class BaseClassifier(BaseSRT):
         super()._check_parameters()
         if isinstance(threshold := self.speck_threshold, str):
             check_option("speck_threshold", threshold, ["auto"], "a number, or None")
-        elif threshold is not None:
-            check_scalar(threshold, "speck_threshold", Real, min_val=1)
+        elif threshold is not None and not check_scalar(threshold, "speck_threshold", Real) >= 1:
+            raise ValueError(f"speck_threshold must be 1 or more; got {threshold}.")
 
     @staticmethod
     def _budget(n_images: float, n_cells: int) -> Budget:

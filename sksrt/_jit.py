@@ -1,5 +1,6 @@
 """The options that every numba kernel is compiled with, and the cache that keeps them."""
 
+import gc
 import hashlib
 from collections.abc import Callable
 from contextlib import suppress
@@ -45,11 +46,24 @@ class _KernelCache(FunctionCache):
                 Path(self._cache_file._index_path).unlink()
 
 
+class _KernelCompiler(Compiler):
+    """Pauses the garbage collector, which would search the compiler's many objects in vain."""
+
+    def compile_extra(self, function: Callable[..., Any]) -> Any:
+        was_enabled = gc.isenabled()
+        gc.disable()
+        try:
+            return super().compile_extra(function)
+        finally:
+            if was_enabled:
+                gc.enable()
+
+
 def kernel(**options: Any) -> Callable[[Callable[..., Any]], Any]:
     """Return a decorator that compiles lazily, frees the GIL and caches on disk if it can."""
 
     def decorate(function: Callable[..., Any]) -> Any:
-        compiled = njit(**_DEFAULTS | options)(function)
+        compiled = njit(pipeline_class=_KernelCompiler, **_DEFAULTS | options)(function)
         with suppress(RuntimeError):  # numba found no folder that it may write to
             compiled._cache = _KernelCache(function)
         return compiled

@@ -139,7 +139,7 @@ def test_an_unknown_class_scores_low(model):
 
 @pytest.mark.xfail(
     reason="These three nines are so unlike that, held out, each looks like a three. The handicap "
-    "then comes out too large, and the threes' recall is 0.84.",
+    "then comes out too large, and the threes' recall is 0.88.",
     strict=True,
 )
 def test_a_large_class_does_not_swallow_a_small_one():

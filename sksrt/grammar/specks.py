@@ -81,32 +81,40 @@ def usual_threshold(greatest: np.ndarray, labels: np.ndarray) -> float:
     return float(f"{max(_MARGIN * usual, _LEAST_THRESHOLD):.3g}")
 
 
-def without_specks(images: np.ndarray, threshold: float, n_passes: int = 2) -> np.ndarray:
+def without_specks(images: np.ndarray, threshold: float) -> np.ndarray:
     """Return float images in which the lone pixels that are odder than a threshold are mended."""
-    surprises = _surprises(images)
-    if not len(suspects := np.flatnonzero((np.abs(surprises) > threshold).any((1, 2, 3)))):
+    is_speck = _specks(images, threshold)
+    if not len(speckled := np.flatnonzero(is_speck.any((1, 2, 3)))):
         return images
-    oddness = _oddness(images[suspects], surprises[suspects])
-    is_clear = oddness > threshold
-    is_faint = ~is_clear & (oddness > _FAINT * threshold) & is_clear.any((1, 2, 3), keepdims=True)
-    is_faint &= is_faint.sum((1, 2), keepdims=True) <= FEW  # more are the picture's own
-    places, cleaned = np.array(np.nonzero(is_clear | is_faint)), images.copy()
-    cleaned[suspects[places[0]], *places[1:]] = _stand_ins(images[suspects], places)
-    if n_passes > 1:  # one of a pair hides the other
-        cleaned[suspects] = without_specks(cleaned[suspects], threshold, n_passes - 1)
+    some, is_speck, cleaned = images[speckled], is_speck[speckled], images.copy()
+    mended = _mended(some, is_speck)
+    if (is_hidden := _specks(mended, threshold)).any():  # as one of a pair is by the other
+        mended = _mended(some, is_speck | is_hidden)
+    cleaned[speckled] = mended
     return cleaned
 
 
-def _stand_ins(images: np.ndarray, places: np.ndarray) -> np.ndarray:
-    """Return for each pixel the level nearby that is nearest to a smooth fill.
+def _specks(images: np.ndarray, threshold: float) -> np.ndarray:
+    surprises, is_speck = _surprises(images), np.zeros(images.shape, bool)
+    if len(suspects := np.flatnonzero((np.abs(surprises) > threshold).any((1, 2, 3)))):
+        oddness = _oddness(images[suspects], surprises[suspects])
+        is_clear = oddness > threshold
+        is_faint = ~is_clear & (oddness > _FAINT * threshold)
+        is_faint &= is_faint.sum((1, 2), keepdims=True) <= FEW  # more are the picture's own
+        is_speck[suspects] = is_clear | is_faint & is_clear.any((1, 2, 3), keepdims=True)
+    return is_speck
+
+
+def _mended(images: np.ndarray, is_speck: np.ndarray) -> np.ndarray:
+    """Give each speck the level nearby that is nearest to a smooth fill.
 
     That adds no level to the image, and costs less than a hole in every copy of it.
     """
-    holed = images.copy()
-    holed[*places] = np.nan
+    holed, places = np.where(is_speck, np.nan, images), np.array(np.nonzero(is_speck))
     wanted, (index, y, x, channel) = fill_holes(holed)[*places], places[..., None]
     down, across = np.indices((5, 5)).reshape(2, -1) - 2
     rows, columns = (y + down).clip(0, holed.shape[1] - 1), (x + across).clip(0, holed.shape[2] - 1)
     levels = holed[index, rows, columns, channel]
     distances = np.abs(levels - wanted[:, None]) * (1 + 1e-6 * np.arange(25))  # which breaks ties
-    return levels[np.arange(len(levels)), np.nan_to_num(distances, nan=np.inf).argmin(1)]
+    holed[*places] = levels[np.arange(len(levels)), np.nan_to_num(distances, nan=np.inf).argmin(1)]
+    return holed
