@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 from itertools import pairwise
-from typing import Any
+from typing import Any, cast
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -15,6 +15,7 @@ from ..structure import Counts, ParseTree, Structure
 from .cells import Cells
 from .center import SMALLEST_TRUSTED_RULE, Weights, Workspace, score_images
 from .descent import PARSE_NODE, descend
+from .linear import LinearForm, integral_slopes, linear_scores
 from .merging import merged
 from .plan import TILE, Plan, make_plan
 from .surround import Tally, count_images
@@ -167,6 +168,17 @@ class Chart:
         return (self._descend(work, 0, root, dice, np.nan) for root in roots.tolist())
 
     @cached_property
+    def linear_form(self) -> LinearForm | None:
+        """What gives the scores without the recursion, for a grown grammar with a single parse."""
+        structure, blocks = self.grammar.structure, self.plan.blocks
+        is_rigid = structure.grid is not None and structure.has_one_geometry
+        is_single = blocks["n_states"].max() == 1 and np.all(blocks["n_spans"] == 1)
+        if not (is_rigid and is_single) or len(self.weights.forbidden):
+            return None
+        slopes = integral_slopes(self.plan, self.grammar.slopes, len(self.lines[0]))
+        return LinearForm(slopes, self.score(self.blank_cells())[0])
+
+    @cached_property
     def _careful(self) -> "Chart":
         return Chart(self.grammar, self.shape, self.blank, careful=True)
 
@@ -189,7 +201,7 @@ class Chart:
         }
 
     def _workspace(self) -> Workspace:
-        return workspace_for([self])
+        return _workspace_for([self])
 
     def _tally(self, colours: np.ndarray) -> Tally:
         grammar, rows = self.grammar, self.workspace_rows
@@ -238,7 +250,15 @@ class Chart:
         return tree.without_empty_regions()
 
 
-def workspace_for(charts: Sequence[Chart]) -> Workspace:
+def score_all(charts: Sequence[Chart], cells: Cells) -> np.ndarray:
+    """Return :meth:`Chart.score`, one column a chart."""
+    if all(forms := [chart.linear_form for chart in charts]):
+        return linear_scores(cast(list[LinearForm], forms), cells)
+    work = _workspace_for(charts)
+    return np.column_stack([chart.score(cells, work) for chart in charts])
+
+
+def _workspace_for(charts: Sequence[Chart]) -> Workspace:
     """Return a workspace that one thread can use for each of the charts in turn."""
     needs = [chart.workspace_rows for chart in charts]
     rows = {name: max(need[name] for need in needs) for name in needs[0]}

@@ -9,7 +9,7 @@ import numpy as np
 
 from .._images import Images, as_float
 from .._resampling import Boxes
-from ..chart import Cells, Chart, Charts, Probabilities, workspace_for
+from ..chart import Cells, Chart, Charts, Probabilities, score_all
 from ..emissions import Alphabet
 from ..structure import Counts, Grid, Structure
 from .frames import Frame, Views
@@ -101,11 +101,7 @@ class Reading(NamedTuple):
 
     def scores(self, planes: Sequence[Plane]) -> np.ndarray:
         """Return each view's ``log P(u)``, one column a plane."""
-        work = workspace_for(charts := list(map(self.chart, planes)))
-        return (
-            np.column_stack([chart.score(self.cells, work) for chart in charts])
-            + self.base[:, None]
-        )
+        return score_all(list(map(self.chart, planes)), self.cells) + self.base[:, None]
 
 
 def read(plane: Plane, taken: Taken) -> Reading:
