@@ -1,6 +1,7 @@
 """The outlier detector."""
 
 from collections.abc import Callable
+from functools import partial
 from numbers import Real
 from typing import Any
 
@@ -12,7 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from ._base import MOST_PIXELS
 from ._images import validate_images
-from ._parallel import chunk_slices, parallel_map
+from ._parallel import Abandonment, chunk_slices, interruptibly, on_this_backend, parallel_map
 from ._parameters import check_option, seed_from
 from ._progress import CallbackSupportMixin, fit_progress, with_callbacks
 from ._state import all_or_nothing, saved_as
@@ -121,13 +122,25 @@ class SRTOutlierDetector(OutlierMixin, CallbackSupportMixin, BaseEstimator):
         training = TrainingSet([once_each], seed_from(self.random_state))
         self._value_range = guarded_range(training.survey.probe)
         with fit_progress(self, X, y, "stage", N_STAGES) as finish_step:
-            self._inspector = Inspector.of(training, self.n_jobs, finish_step)
+            self._inspector = self._inspect(training, finish_step)
         if isinstance(self.contamination, str):
             self.offset_ = -self._inspector.limit
         else:
             scores = -self._map(self._inspector.strangeness, images)
             self.offset_ = float(np.quantile(scores, self.contamination))
         return self
+
+    def _inspect(self, training: TrainingSet, finish_step: Callable[[], bool]) -> Inspector:
+        """Learn. On very large images single steps take seconds, and Ctrl-C must not wait."""
+        with Abandonment() as is_abandoned:
+
+            def finish_or_give_up() -> bool:
+                if is_abandoned():
+                    raise KeyboardInterrupt
+                return finish_step()
+
+            work = on_this_backend(partial(Inspector.of, training, self.n_jobs, finish_or_give_up))
+            return interruptibly(work, Inspector.n_values(training))
 
     def _read_images(self, X: ArrayLike) -> np.ndarray:
         check_is_fitted(self)

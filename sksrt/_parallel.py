@@ -10,7 +10,7 @@ from threading import Thread
 from typing import Any, TypeVar
 
 import numba
-from joblib import effective_n_jobs
+from joblib import effective_n_jobs, parallel_config
 
 # No documented call tells whether this is a search's worker, or gives the dask backend's client.
 from joblib.parallel import ThreadingBackend, get_active_backend
@@ -76,6 +76,17 @@ def interruptibly(
     except BaseException:
         abandon()
         raise
+
+
+def on_this_backend(work: Callable[[], Result]) -> Callable[[], Result]:
+    """Return work that keeps joblib's present settings, even in another thread."""
+    backend, n_jobs = get_active_backend(prefer="threads")
+
+    def run() -> Result:
+        with parallel_config(backend, n_jobs=n_jobs):
+            return work()
+
+    return run
 
 
 def count_workers(n_jobs: int | None) -> int:

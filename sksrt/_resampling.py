@@ -10,6 +10,7 @@ from ._jit import kernel, subroutine
 _SMOOTHING_STEPS = 6
 _STIFFNESS = 17  # a little under a pixel's own weight of 20, which speeds the relaxation
 _LEAST_KNOWN = 0.02
+_VALUES_AT_ONCE = 2**24
 
 
 class Boxes(NamedTuple):
@@ -109,6 +110,8 @@ def resize(images: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
     """Stretch whole images to one height and width."""
     if images.shape[1:3] == tuple(shape):
         return images
+    if images.size > _VALUES_AT_ONCE and len(images) > 1:  # Ctrl-C is heard between pieces
+        return np.concatenate([resize(half, shape) for half in np.array_split(images, 2)])
     rows, columns = map(_stretching, images.shape[1:3], shape)
     return _resampled(images, rows, columns, outside=np.zeros(1))
 

@@ -20,6 +20,7 @@ from .survey import Survey
 # What was possible stays possible, and stays within the range of the fast kernels.
 LEAST_PROBABILITY = 1e-30
 _MOST_CELLS = 4096
+_VALUES_AT_ONCE = 2**20
 
 
 class PartStyle(NamedTuple):
@@ -95,6 +96,14 @@ class Alphabet(ABC):
 
     def cell_statistics(self, images: np.ndarray, grid: Grid) -> np.ndarray:
         """Return the statistics summed over the cells between grid lines."""
+        rows, columns = grid
+        if images.size > _VALUES_AT_ONCE and (middle := (len(rows) - 1) // 2):
+            # Pixels have many statistics each, so large images go band by band.
+            upper = self.cell_statistics(images[:, : rows[middle]], (rows[: middle + 1], columns))
+            below = rows[middle:] - rows[middle], columns
+            return np.concatenate(
+                [upper, self.cell_statistics(images[:, rows[middle] :], below)], 1
+            )
         statistics = self.statistics(images)
         for axis, lines in enumerate(grid, 1):
             if len(lines) <= images.shape[axis]:

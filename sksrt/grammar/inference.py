@@ -21,6 +21,7 @@ from .plane import Plane, Reading, own_shape, read, take_in
 
 _CHUNK_BYTES = 2**24
 _CHUNK_IMAGES, _FEWEST_DESCRIBED = 128, 32
+_MOST_VALUES = 2**24  # in a chunk of several images, even if lanes then stay idle
 _CHUNK_OPERATIONS = 2e9  # a kernel cannot be interrupted, so each call has to be short
 
 
@@ -35,6 +36,7 @@ def chunks_for(grammar: Plane, images: Any, *aligned: np.ndarray) -> list[tuple[
         most = min(most, _CHUNK_BYTES // image_bytes, int(_CHUNK_OPERATIONS / n_operations))
     # Terminals that describe whole cells have set-up work for each chunk.
     fewest = LANES if grammar.alphabet.is_density else min(_FEWEST_DESCRIBED, max(most, LANES))
+    fewest = min(fewest, max(_MOST_VALUES // math.prod(_first_shape(images)), 1))
     slices = chunk_slices(len(images), most, fewest)
     return [tuple(array[rows] for array in (images, *aligned)) for rows in slices]
 

@@ -110,11 +110,11 @@ def _mended(images: np.ndarray, is_speck: np.ndarray) -> np.ndarray:
 
     That adds no level to the image, and costs less than a hole in every copy of it.
     """
-    holed, places = np.where(is_speck, np.nan, images), np.array(np.nonzero(is_speck))
-    wanted, (index, y, x, channel) = fill_holes(holed)[*places], places[..., None]
-    down, across = np.indices((5, 5)).reshape(2, -1) - 2
-    rows, columns = (y + down).clip(0, holed.shape[1] - 1), (x + across).clip(0, holed.shape[2] - 1)
-    levels = holed[index, rows, columns, channel]
-    distances = np.abs(levels - wanted[:, None]) * (1 + 1e-6 * np.arange(25))  # which breaks ties
-    holed[*places] = levels[np.arange(len(levels)), np.nan_to_num(distances, nan=np.inf).argmin(1)]
-    return holed
+    mended, places = np.where(is_speck, np.nan, images), np.array(np.nonzero(is_speck))
+    (index, y, x, channel), (down, across) = places[..., None], np.divmod(np.arange(25), 5)
+    rows, columns = (np.pad(np.arange(length), 2, "symmetric") for length in images.shape[1:3])
+    levels = mended[index, rows[y + down], columns[x + across], channel]
+    wanted = fill_holes(levels.reshape(-1, 5, 5, 1))[:, 2, 2]
+    distances = np.abs(levels - wanted) * (1 + 1e-6 * np.arange(25))  # which breaks ties
+    mended[*places] = levels[np.arange(len(levels)), np.nan_to_num(distances, nan=np.inf).argmin(1)]
+    return mended

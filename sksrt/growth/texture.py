@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from itertools import chain
 from typing import cast
 
 import numpy as np
@@ -36,6 +37,7 @@ _BELIEFS = {"learned": 0.7, "surface": 0.9, "grain": 0.9, "tones": 0.2}
 _BELIEFS_ON_PLAIN_GROUND = {"learned": 0.1, "tones": 0.0}
 _DEFAULT_STATES = 6
 _MOST_CELLS = 2000  # that states are found in
+_VALUES_AT_ONCE = 2**25
 _PRIOR_CELLS = 0.1
 _MOST_RETAKES = 180  # of all classes together
 
@@ -159,10 +161,19 @@ class TextureGrower(Grower):
         images = as_float(sample.some(-(-_MOST_CELLS // self._n_cells), rng).images)
         images = self.frame.likeliest(images) if self.frame else images
         n_own = len(images) * self._n_cells
-        if len(copied := self.retakes.sources(len(images))):
-            copies = alphabet.nearest(self.retakes.make(images[copied], rng))
-            images = np.concatenate([images, copies])
-        cells = alphabet.cell_statistics(images, self.grid).reshape(-1, len(self.overall))
+        copied, at_once = (
+            self.retakes.sources(len(images)),
+            max(_VALUES_AT_ONCE // images[0].size, 1),
+        )
+        copies = (
+            alphabet.nearest(self.retakes.make(images[copied[k : k + at_once]], rng))
+            for k in range(0, len(copied), at_once)
+        )
+        own = (images[k : k + at_once] for k in range(0, len(images), at_once))
+        cells = np.concatenate(
+            [alphabet.cell_statistics(each, self.grid) for each in chain(own, copies)]
+        )
+        cells = cells.reshape(-1, len(self.overall))
         points = alphabet.embed(alphabet.estimate(cells + 1e-9 * self.overall))
         whole = np.array([(0, points.shape[1], self.n_states, 0)], REGION)
         (states,) = cluster_regions(points, whole, rng, n_jobs=1)

@@ -80,7 +80,10 @@ class Registration:
         inner = self.detail[reach:-reach, reach:-reach]
         if side < SMALLEST_SIDE or not (inner.any() and detail.any()):
             return np.zeros(2, int)
-        products = fftconvolve(detail, inner[::-1, ::-1], "valid", axes=(0, 1)).sum(-1)
+        products = sum(
+            fftconvolve(detail[..., k], inner[::-1, ::-1, k], "valid")
+            for k in range(inner.shape[2])
+        )
         sums = np.pad(np.sum(detail**2, -1).cumsum(0).cumsum(1), ((1, 0), (1, 0)))
         for size in inner.shape[:2]:
             sums = (sums[size:] - sums[:-size]).T
@@ -91,7 +94,9 @@ class Registration:
 
 
 def _details(images: np.ndarray) -> np.ndarray:
-    is_known, blur = ~np.isnan(images), (0, _DETAIL, _DETAIL, 0)
-    known = np.where(is_known, images, 0)
-    weight = 1.0 if is_known.all() else gaussian_filter(is_known * 1.0, blur) + 1e-9
-    return ((known - gaussian_filter(known, blur) / weight) * is_known).round(9)
+    details, blur = np.empty_like(images), (_DETAIL, _DETAIL, 0)
+    for detail, image in zip(details, images, strict=True):  # Ctrl-C is heard between them
+        known = np.where(is_known := ~np.isnan(image), image, 0)
+        weight = 1.0 if is_known.all() else gaussian_filter(is_known * 1.0, blur) + 1e-9
+        detail[:] = ((known - gaussian_filter(known, blur) / weight) * is_known).round(9)
+    return details

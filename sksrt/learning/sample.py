@@ -10,7 +10,7 @@ from .._images import as_float
 from .._parallel import chunk_slices
 
 _CHUNK_VALUES = 2**19
-_CONVERTED_AT_ONCE = 32
+_CONVERTED_IMAGES, _CONVERTED_VALUES = 32, 2**22  # at once
 
 
 @dataclass(frozen=True)
@@ -48,7 +48,8 @@ class Converted:
 
     def __getitem__(self, index: np.ndarray) -> np.ndarray:
         converted = np.empty((len(index), *self.shape[1:]))
-        for rows in chunk_slices(len(index), _CONVERTED_AT_ONCE, _CONVERTED_AT_ONCE):
+        at_once = int(np.clip(_CONVERTED_VALUES // self.images[0].size, 1, _CONVERTED_IMAGES))
+        for rows in chunk_slices(len(index), at_once, at_once):
             if isinstance(self.images, list):
                 converted[rows] = self.convert([self.images[k] for k in index[rows]])
             else:

@@ -63,9 +63,8 @@ class Inspector:
     ) -> "Inspector":
         """Learn from the one sample of a training set."""
         (sample,), rng = training.samples, training.rng("inspection")
-        most = np.clip(_MOST_VALUES // training.survey.probe[0].size, _FEWEST_IMAGES, _MOST_IMAGES)
         usual = picture_range(training.survey)
-        images = _scaled(as_float(sample.some(most, rng).images), usual)
+        images = _scaled(as_float(sample.some(_n_learned(training), rng).images), usual)
         registration = Registration.of(images)
         images = registration.apply(images)
 
@@ -99,6 +98,11 @@ class Inspector:
         finish_step()
         return cls(*usual, registration, views, Measures.levels(goods), centres, spreads, limit)
 
+    @staticmethod
+    def n_values(training: TrainingSet) -> int:
+        """Return the size of the arrays that learning works on."""
+        return _n_learned(training) * training.survey.probe[0].size
+
     def strangeness(self, images: np.ndarray) -> np.ndarray:
         """Return one number for each image."""
         scaled = _scaled(as_float(images), Range(self.low, self.high))
@@ -111,6 +115,11 @@ class Inspector:
         shifts = self.registration.shifts(scaled)
         maps = self.views.maps(moved(scaled, shifts), self.levels, np.exp(self.centres[0]))
         return moved(maps[..., None], -shifts, "edge")[..., 0]
+
+
+def _n_learned(training: TrainingSet) -> int:
+    most = np.clip(_MOST_VALUES // training.survey.probe[0].size, _FEWEST_IMAGES, _MOST_IMAGES)
+    return min(int(most), len(training.samples[0]))
 
 
 def _scaled(images: np.ndarray, usual: Range) -> np.ndarray:
