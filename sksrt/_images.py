@@ -15,6 +15,7 @@ from sklearn.utils.validation import check_array, validate_data
 
 LONGEST_ROW = 64  # flat input up to this long is one row of pixels, unless it is a square
 MOST_CHANNELS = 64
+MOST_DRAWN_VALUES = 2**28
 _VALUES_AT_ONCE = 2**22
 _COLOUR_CHANNELS = 4  # grey, colour and alpha; more are spectral bands
 
@@ -243,6 +244,15 @@ def _pixels(data: Any, with_alpha: bool) -> np.ndarray:
     if getattr(data, "mode", None) in ("P", "PA"):  # a Pillow image of palette indices
         data = data.convert("RGBA" if with_alpha else "RGB")
     return np.asarray(data)
+
+
+def check_draw(n_samples: int, shape: tuple[int, ...]) -> None:
+    """Refuse to draw too many images at once. One image is always allowed."""
+    if n_samples > (most := max(MOST_DRAWN_VALUES // math.prod(shape), 1)):
+        raise ValueError(
+            f"{n_samples:,} samples of shape {shape} are past the limit of {MOST_DRAWN_VALUES:,} "
+            f"values. Draw at most {most:,} at a time."
+        )
 
 
 def _check_area(shape: tuple[int, ...], most_pixels: float) -> None:

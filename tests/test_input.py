@@ -9,7 +9,7 @@ from skimage import data
 from sklearn.base import clone
 from sklearn.datasets import load_digits
 
-from sksrt import SRTClassifier, SRTDensity
+from sksrt import QuadtreeARSegmenter, SRTClassifier, SRTDensity
 
 digits = load_digits()
 IMAGES, LABELS = (digits.images[:260] * 255 / 16).round().astype(np.uint8), digits.target[:260]
@@ -175,6 +175,12 @@ def test_only_a_plain_change_of_units_is_refused(estimator):
 def test_wrong_training_input_is_named(X, message):
     with pytest.raises(ValueError, match=message):
         SRTDensity().fit(X)
+
+
+@pytest.mark.parametrize("estimator", [SRTDensity(1), QuadtreeARSegmenter()])
+def test_too_many_samples_are_refused(estimator):
+    with pytest.raises(ValueError, match=r"past the limit.*at most 4,194,304 at a time"):
+        clone(estimator).fit(IMAGES[:20]).sample(10**10)
 
 
 def test_flat_rows_get_their_shape():

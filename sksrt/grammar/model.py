@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .. import _migration
-from .._images import Images, as_batch, as_image, as_images, as_weights, shape_of
+from .._images import Images, as_batch, as_image, as_images, as_weights, check_draw, shape_of
 from .._resampling import resize
 from .._state import field_values, saved_as, stamped, unstamped
 from ..emissions import normalize
@@ -319,16 +319,21 @@ class Grammar(Plane):
         """
         if len(shape) != 2 or min(*shape, n_samples) < 1:
             raise ValueError(f"Cannot draw {n_samples} images of height and width {shape}.")
+        check_draw(n_samples, (*shape, self.alphabet.n_channels))
         finite_log_partition(self, shape)
         rng = np.random.default_rng(random_state)
-        alphabet, size, images = self.alphabet, own_shape(self, self, shape), []
-        for tree in self.charts.for_shape(size, blank=True).random_trees(n_samples, rng):
+        alphabet, size = self.alphabet, own_shape(self, self, shape)
+        trees = self.charts.for_shape(size, blank=True).random_trees(n_samples, rng)
+        for index, tree in enumerate(trees):
             rows = self.structure.emission_of[tree.labels]
             if mean:
-                images.append(alphabet.draw(self.emissions, rows, self.structure.lines(size)))
+                image = alphabet.draw(self.emissions, rows, self.structure.lines(size))
             else:
-                images.append(alphabet.sample(self.emissions[rows.ravel()], rng).reshape(*size, -1))
-        drawn = resize(np.stack(images), shape)
+                image = alphabet.sample(self.emissions[rows.ravel()], rng).reshape(*size, -1)
+            (image,) = resize(image[None], shape)
+            if index == 0:
+                drawn = np.empty((n_samples, *image.shape), image.dtype)
+            drawn[index] = image
         return drawn[..., 0] if alphabet.n_channels == 1 else drawn
 
     @property

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from .._images import check_draw
 from .._jit import kernel
 from .forest import bands
 from .model import Model
@@ -17,6 +18,7 @@ def sample(
 
     A drawn recursion need not be stable, so pixels saturate at the training images' range.
     """
+    check_draw(n_images, (height, width, len(model.priors)))
     forest = model.forest(n_images, height, width)
     splits = model.split_probs[forest.levels]
     nodes, labels = forest.leaves(rng.random(forest.n_nodes) < splits)
