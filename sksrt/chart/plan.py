@@ -19,7 +19,7 @@ _BYTES_PER_CUT = 100  # the peak while the table of cuts is being built
 _BYTES_PER_RULE = 200  # EM's copies and counts
 
 TILE = 32  # the most cells whose rules are applied in one matrix product
-_PAIRS_IN_CACHE = 4096  # products of children, which bound a split's own `tile`
+_PAIRS_IN_CACHE = 2**16 // LANES  # products of children, which bound a split's own `tile`
 
 CLEAR, EMIT, JOIN, JOIN_SINGLES = range(4)
 

@@ -70,8 +70,8 @@ def _tiled_product(height: int, width: int, maximize: bool = False) -> Any:
             zero = b_at(whole(0), whole(0)).type(None)
             sums = [cgutils.alloca_once(builder, zero.type) for _ in range(height * width)]
             with (
-                cgutils.for_range_slice(builder, whole(0), n, whole(width)) as (column, _),
                 cgutils.for_range_slice(builder, whole(0), m, whole(height)) as (row, _),
+                cgutils.for_range_slice(builder, whole(0), n, whole(width)) as (column, _),
             ):
                 rows, columns = tile(row, height, m), tile(column, width, n)
                 for total in sums:
