@@ -143,7 +143,7 @@ def test_a_patch_with_holes_has_its_marginal_distance():
     known = ~np.isnan(patch.ravel())
     law = multivariate_normal(cov=covariance[np.ix_(known, known)])
     squared = 2 * (law.logpdf(np.zeros(known.sum())) - law.logpdf(patch.ravel()[known]))
-    found = model.departures(patch).distance.item() * patch.size
+    found = model.departures(patch[None]).distance.item() * patch.size
     assert found == pytest.approx(squared + 0.5 * np.sum(~known), rel=1e-3)
 
 

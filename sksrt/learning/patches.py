@@ -27,11 +27,11 @@ _OVERLAP = 2  # pixels beyond a zone whose patches it learns from too
 _POOLING = 0.15  # the share of a zone's covariance that has the shape of all zones'
 _JITTER, _GAIN = 0.2, 0.05  # deviations of position in pixels, and of contrast, that are no defect
 _FREEDOM = 50  # Student's: a patch may be rougher all over without that being a mark
-_HOLED_AT_ONCE = 128
+_HOLED_AT_ONCE, _PIXELS_AT_ONCE = 128, 2**16
 
 
 class Departures(NamedTuple):
-    """Two measures of the patches of an image, each of shape (rows, columns) of places."""
+    """Two measures of the patches of some images, each as (image, row, column) of places."""
 
     distance: np.ndarray
     mark: np.ndarray
@@ -74,12 +74,13 @@ def _corners(shape: tuple[int, ...]) -> list[np.ndarray]:
     return corners
 
 
-def _cut(plane: np.ndarray) -> np.ndarray:
-    """Return the patches of one plane, as (zones, places in a zone, pixels)."""
-    rows, columns = _corners(plane.shape)
-    windows = sliding_window_view(plane.astype(np.float32), (SIDE, SIDE))
-    patches = windows[rows[:, None, :, None], columns[None, :, None, :]]
-    return patches.reshape(len(rows) * len(columns), -1, _SIZE)
+def _cut(planes: np.ndarray) -> np.ndarray:
+    """Return the patches of some planes, as (zone, plane, place in a zone, pixel)."""
+    rows, columns = _corners(planes.shape[1:])
+    windows = sliding_window_view(planes.astype(np.float32), (SIDE, SIDE), (1, 2))
+    each = np.arange(len(planes))[:, None, None]
+    patches = windows[each, rows[:, None, None, :, None], columns[:, None, None, :]]
+    return patches.reshape(len(rows) * len(columns), len(planes), -1, _SIZE)
 
 
 def centres(shape: Any) -> list[np.ndarray]:
@@ -115,7 +116,7 @@ class Patches:
         bends = *np.gradient(down), np.gradient(across, axis=1)
         changes = [_JITTER * down, _JITTER * across, *(_JITTER / 2 * bend for bend in bends)]
         changes += [_GAIN * mean, np.full_like(mean, _GAIN * mean.std())]
-        tangents = np.concatenate([_cut(change) for change in changes], 1)
+        tangents = _cut(np.stack(changes)).reshape(len(scatters), -1, _SIZE)
         whitening = np.empty_like(scatters)
         for zone, rows in enumerate(tangents):
             covariance = (1 - pooling) * scatters[zone] + pooling * sizes[zone] * usual
@@ -129,25 +130,34 @@ class Patches:
         marks = _marks() @ self.whitening
         return (marks / np.linalg.norm(marks, axis=-1, keepdims=True)).swapaxes(1, 2).copy()
 
-    def departures(self, residual: np.ndarray) -> Departures:
-        """Judge one plane's difference from the mean. NaN pixels are summed out."""
-        white = _cut(np.nan_to_num(residual)) @ self.whitening
-        n_known = np.full(white.shape[:2], _SIZE)
-        if np.isnan(residual).any():
-            is_hole = _cut(np.isnan(residual)) > 0
-            n_known -= is_hole.sum(-1)
-            white[n_known < _SIZE / 4] = 0
-            self._sum_out(white, is_hole, np.argwhere((n_known < _SIZE) & (n_known >= _SIZE / 4)))
-        distance = np.einsum("zpk,zpk->zp", white, white).astype(float)
-        explained = np.abs(white @ self._white_marks).max(-1).astype(float) ** 2
+    def departures(self, residuals: np.ndarray) -> Departures:
+        """Judge (n, height, width) differences from the mean. NaN pixels are summed out."""
+        step = max(_PIXELS_AT_ONCE // residuals[0].size, 1)
+        pieces = np.split(residuals, range(step, len(residuals), step))
+        return Departures(*np.concatenate(list(map(self._departures, pieces)), 1))
+
+    def _departures(self, residuals: np.ndarray) -> Departures:
+        # One product for each zone and image, so that no image's rounding depends on the others.
+        white = _cut(np.nan_to_num(residuals)) @ self.whitening[:, None]
+        n_known = np.full(white.shape[:3], _SIZE)
+        for image in np.flatnonzero(np.isnan(residuals).any((1, 2))):
+            own, known = white[:, image], n_known[:, image]
+            is_hole = _cut(np.isnan(residuals[[image]]))[:, 0] > 0
+            known -= is_hole.sum(-1)
+            own[known < _SIZE / 4] = 0
+            self._sum_out(own, is_hole, np.argwhere((known < _SIZE) & (known >= _SIZE / 4)))
+        distance = np.einsum("znpk,znpk->znp", white, white).astype(float)
+        explained = np.abs(white @ self._white_marks[:, None]).max(-1).astype(float) ** 2
         mark = -(_FREEDOM + n_known) / 2 * np.log1p(-explained / (_FREEDOM + 1.0001 * distance))
         # A mean of fewer pixels would be noisier, so each hole counts as a middling pixel.
         distance = (distance + 0.5 * (_SIZE - n_known)) / _SIZE
-        rows, columns = _corners(residual.shape)
-        by_zone = len(rows), len(columns), rows.shape[1], columns.shape[1]
+        rows, columns = _corners(residuals.shape[1:])
+        by_zone = len(rows), len(columns), len(residuals), rows.shape[1], columns.shape[1]
         return Departures(
             *(
-                each.reshape(by_zone).swapaxes(1, 2).reshape(rows.size, -1)
+                np.einsum("ijnyx->niyjx", each.reshape(by_zone)).reshape(
+                    -1, rows.size, columns.size
+                )
                 for each in (distance, mark)
             )
         )

@@ -65,8 +65,8 @@ class Inspector:
         (sample,), rng = training.samples, training.rng("inspection")
         usual = picture_range(training.survey)
         images = _scaled(as_float(sample.some(_n_learned(training), rng).images), usual)
-        registration = Registration.of(images)
-        images = registration.apply(images)
+        registration = Registration.of(images, n_jobs)
+        images = registration.apply(images, n_jobs)
 
         fold = np.arange(len(images)) % _N_FOLDS
         if len(images) >= _N_FOLDS:

@@ -123,11 +123,8 @@ class Views:
         local: list[np.ndarray] = []
         pyramid = _pyramid((images - self.mean) @ self.colours)
         for models, scaled in zip(self.patches, pyramid, strict=True):
-            found = [
-                np.max([own.departures(image[..., k]) for k, own in enumerate(models)], 0)
-                for image in scaled
-            ]
-            local += list(np.swapaxes(found, 0, 1))
+            by_plane = [own.departures(scaled[..., k]) for k, own in enumerate(models)]
+            local += list(np.max(by_plane, 0))
         return Measures(self.likeness.deviances(_summaries(images, self.mean)), local)
 
     def maps(self, images: np.ndarray, levels: list[np.ndarray], deviance: float) -> np.ndarray:
