@@ -18,8 +18,8 @@ and ``masks`` for the second. DINOv2 is the small pretrained model, used in Patc
    "``load_digits``, trained on nine whole classes", 0.992, , , , 0.991
    "A coin with a 4×4 spot, from 1, 5 or 50 images", 1.000, , , ,
 
-The default threshold passes 98% of the new good solar cells and 94% of the commutators, and a third
-of the bad ones of each. On those two, fitting and scoring take a tenth and a fifth of DINOv2's time.
+The default threshold passes 98% of the new good solar cells and 94% of the commutators, and 33% and
+38% of the bad ones. On those two, fitting and scoring take a twelfth and a sixth of DINOv2's time.
 
 The constants were set on synthetic defects in the good training images and in scikit-image's
 photographs, on other images of MNIST and Fashion, and on another split of ``load_digits``. The two

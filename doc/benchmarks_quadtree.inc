@@ -1,10 +1,10 @@
 Segmenter: method
 -----------------
 
-Every figure is for defaults but for the parameter named. Times are for one core of an AMD EPYC,
-after compilation. Except for textures, the prior is fitted on four photographs that come with
-scikit-image, none of which is scored. ``FOLDER`` holds ``outex.npz``, and PNG images in ``kodak``
-(the 12 odd-numbered ones), ``waterloo1`` and ``waterloo2``.
+Every figure is for defaults but for the parameter named. Except for textures, the prior is fitted
+on four photographs that come with scikit-image, none of which is scored. ``FOLDER`` holds
+``outex.npz``, and PNG images in ``kodak`` (the 12 odd-numbered ones), ``waterloo1`` and
+``waterloo2``.
 
 .. code-block:: console
 
@@ -43,23 +43,23 @@ the Kodak images, ``code_length`` is the shortest of the three on every one.
    "Kodak in colour, mean", 2.716, 2.864, 4.359
    Waterloo bird, 2.691, 2.861, 3.477
    Waterloo bridge, 5.532, 5.831, 5.796
-   Waterloo camera, 3.979, 4.183, 4.319
+   Waterloo camera, 3.976, 4.183, 4.319
    Waterloo circles, 0.033, 0.068, 0.158
    Waterloo crosses, 0.014, 0.024, 0.391
    Waterloo goldhill1, 5.057, 5.378, 5.287
    Waterloo horiz, 0.006, 0.013, 0.099
-   Waterloo slope, 0.853, 0.990, 1.577
+   Waterloo slope, 0.861, 0.990, 1.577
    Waterloo squares, 0.003, 0.008, 0.083
    Waterloo text, 0.244, 0.103, 1.637
    Waterloo barb, 3.927, 4.483, 4.735
    Waterloo boat, 3.857, 4.148, 4.251
-   Waterloo frog, 3.566, 3.759, 6.050
-   Waterloo goldhill2, 4.439, 4.634, 4.713
+   Waterloo frog, 3.565, 3.759, 6.050
+   Waterloo goldhill2, 4.438, 4.634, 4.713
    Waterloo mandrill, 5.643, 5.927, 6.038
    Waterloo mountain, 4.494, 5.014, 6.423
    Waterloo peppers2, 4.173, 4.404, 4.490
-   Waterloo washsat, 1.776, 1.904, 4.131
-   Waterloo zelda, 3.624, 3.863, 4.007
+   Waterloo washsat, 1.775, 1.904, 4.131
+   Waterloo zelda, 3.625, 3.863, 4.007
 
 Inpainting
 ----------
@@ -80,11 +80,11 @@ These are from ``--parts ratios``. Below the first row, images are Kodak's.
 .. csv-table::
    :header: Job, Peer, Our time over the peer's
 
-   Fit and segment an Outex mosaic, Release 0.1.0, 0.46
-   ``code_length`` of a green plane, JPEG XL, 0.68
-   ``code_length`` in colour, JPEG XL, 0.66
-   ``inpaint`` of holes, FSR_FAST, 0.84
-   ``inpaint`` of scattered losses, FSR_FAST, 0.40
+   Fit and segment an Outex mosaic, Release 0.1.0, 0.42
+   ``code_length`` of a green plane, JPEG XL, 0.76
+   ``code_length`` in colour, JPEG XL, 0.76
+   ``inpaint`` of holes, FSR_FAST, 0.53
+   ``inpaint`` of scattered losses, FSR_FAST, 0.21
 
 ``segment`` without textures takes time linear in the pixels. Peak memory here is that of the whole
 process, of which about 300 MB is Python, the libraries and the fit.
@@ -92,7 +92,7 @@ process, of which about 300 MB is Python, the libraries and the fit.
 .. csv-table::
    :header: Image, ``n_neighbors``, Seconds, Nanoseconds a pixel, Peak MB
 
-   512×512, 4, 0.004, 14, 306
-   2048×2048, 4, 0.049, 12, 325
-   8192×8192, 4, 0.84, 12, 925
-   8192×8192, 12, 3.2, 47, 1001
+   512×512, 4, 0.006, 23, 306
+   2048×2048, 4, 0.082, 20, 324
+   8192×8192, 4, 1.4, 21, 932
+   8192×8192, 12, 4.3, 64, 1002
