@@ -2,6 +2,7 @@
 
 import _thread
 import multiprocessing
+import signal
 import threading
 import warnings
 
@@ -32,6 +33,15 @@ def test_a_fit_keeps_the_threads_and_can_be_repeated_in_a_forked_child(photograp
     assert child.exitcode == 0
 
 
+@pytest.fixture
+def heeded_ctrl_c():
+    """A shell starts background jobs with the signal ignored."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
+
+
+@pytest.mark.usefixtures("heeded_ctrl_c")
 @pytest.mark.parametrize("method", ["segment", "code_length", "inpaint", "score_samples", "sample"])
 def test_ctrl_c_is_a_keyboard_interrupt(segmenter, photograph, method):
     image = np.where(np.eye(*photograph.shape), np.nan, photograph)
