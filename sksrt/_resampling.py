@@ -1,11 +1,12 @@
 """Float images resampled: boxes to one shape, turns and warps, and maps carried back."""
 
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ._jit import kernel, subroutine
+from ._parallel import interruptibly
 
 _SMOOTHING_STEPS = 6
 _STIFFNESS = 17  # a little under a pixel's own weight of 20, which speeds the relaxation
@@ -212,7 +213,8 @@ def read_at(images: np.ndarray, places: np.ndarray, background: float, smooth: b
 
     def read(values: np.ndarray) -> np.ndarray:
         out = np.empty(images.shape)
-        _interpolate(values, places.reshape(len(images), 2, -1), out)
+        work = partial(_interpolate, values, places.reshape(len(images), 2, -1), out)
+        interruptibly(work, 10 * out.size)
         return out
 
     if not (holes := np.isnan(wide)).any():

@@ -207,6 +207,15 @@ class Alphabet(ABC):
         """Draw one pixel from each emission."""
         raise ValueError(f"{type(self).__name__} terminals do not describe pixel values.")
 
+    def sample_image(
+        self, emissions: np.ndarray, labels: np.ndarray, rng: np.random.Generator
+    ) -> np.ndarray:
+        """Draw one image, given the row of ``emissions`` at each pixel."""
+        rows, at_once = labels.ravel(), max(_VALUES_AT_ONCE // emissions.shape[1], 1)
+        pieces = (emissions[rows[some]] for some in chunk_slices(len(rows), at_once, at_once))
+        pixels = np.concatenate([self.sample(piece, rng) for piece in pieces])
+        return pixels.reshape(*labels.shape, -1)
+
 
 def pixel_grid(shape: tuple[int, ...]) -> Grid:
     """Return the lines that make a cell of every pixel."""

@@ -1,10 +1,12 @@
 """Terminals that are symbols."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Self
 
 import numpy as np
 
+from .._parallel import interruptibly
 from .._state import saved_as
 from ..structure import Grid
 from .base import LEAST_PROBABILITY, Alphabet, normalize
@@ -82,7 +84,8 @@ class Categorical(Alphabet):
 
     def _codes(self, images: np.ndarray) -> np.ndarray:
         """Return each pixel's position in ``values``, or one past the end if it is unobserved."""
-        codes = np.searchsorted((self.values[1:] + 0.0 + self.values[:-1]) / 2, images)
+        midpoints = (self.values[1:] + 0.0 + self.values[:-1]) / 2
+        codes = interruptibly(partial(np.searchsorted, midpoints, images), 30 * images.size)
         if not self.is_open and np.any(unknown := np.abs(self.values[codes] - images) > 0):
             known = f"the {len(self.values)} values from {self.values[0]:g} to {self.values[-1]:g}"
             raise ValueError(

@@ -160,8 +160,7 @@ class Cells(Alphabet):
 
     def draw(self, emissions: np.ndarray, labels: np.ndarray, grid: Grid) -> np.ndarray:
         """Lay the tiles' mean pictures."""
-        tiles = emissions.argmax(1)[labels[::SIDE, ::SIDE].ravel()]
-        return self._joined(self._expected(self.levels.centres)[tiles])[0]
+        return self._joined(self._expected(self.levels.centres)[_tiles_at(emissions, labels)])[0]
 
     def posterior_means(
         self,
@@ -176,11 +175,20 @@ class Cells(Alphabet):
         found = [self.tiles.exact.means(*piece, self.levels.centres) for piece in pieces]
         return self._joined(np.concatenate(found))
 
-    def sample(self, emissions: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        """Draw one image, given the emission at each of its pixels."""
-        tiles = emissions.reshape(*self.shape, -1)[::SIDE, ::SIDE].argmax(-1).ravel()
-        chances = self._joined(self.tiles.exact.draw(tiles, rng))
-        return self.levels.sample(chances.reshape(len(emissions), -1), rng)
+    def sample_image(
+        self, emissions: np.ndarray, labels: np.ndarray, rng: np.random.Generator
+    ) -> np.ndarray:
+        """Draw each cell's quarters from its tile, and then their levels."""
+        cells = []
+        for tiles in _pieces(_tiles_at(emissions, labels)):
+            chances = self.tiles.exact.draw(tiles, rng)
+            levels = self.levels.sample(chances.reshape(len(tiles) * SIDE**2, -1), rng)
+            cells.append(levels.reshape(chances.shape[:-1]))
+        return self._joined(np.concatenate(cells))[0]
+
+
+def _tiles_at(emissions: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    return emissions.argmax(1)[labels[::SIDE, ::SIDE].ravel()]
 
 
 def _padded(bins: np.ndarray, unobserved: int) -> np.ndarray:

@@ -329,7 +329,7 @@ class Grammar(Plane):
             if mean:
                 image = alphabet.draw(self.emissions, rows, self.structure.lines(size))
             else:
-                image = alphabet.sample(self.emissions[rows.ravel()], rng).reshape(*size, -1)
+                image = alphabet.sample_image(self.emissions, rows, rng)
             (image,) = resize(image[None], shape)
             if index == 0:
                 drawn = np.empty((n_samples, *image.shape), image.dtype)

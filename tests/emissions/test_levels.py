@@ -8,6 +8,7 @@ from scipy.special import logsumexp
 from sklearn.datasets import load_digits
 
 from sksrt import SRTClassifier, SRTDensity
+from sksrt.growth import Mosaic, Parts
 
 from ..enumeration import all_images
 
@@ -100,3 +101,12 @@ def test_impute_takes_every_form_that_fit_does():
     for form, shape in (pd.Series(list(X)), (8, 8, 8)), (palettes, (8, 8, 8, 3)), (frame, (8, 64)):
         assert density(form).impute(form).shape == shape
     assert density(X).grammar_.impute(pd.Series(list(X))).shape == (8, 8, 8)
+
+
+@pytest.mark.parametrize("init", [Mosaic(), Parts()], ids=["cells", "pixels"])
+def test_a_sample_that_is_drawn_in_pieces_keeps_its_layout(init):
+    rows, columns, bands = np.indices((66, 70, 16))
+    scene = 40 + 100 * (rows >= 33) + 50 * (columns >= 35) + 40 * (bands % 2)
+    X = scene + np.random.default_rng(0).integers(-3, 4, (6, *scene.shape))
+    drawn = np.median(density(X, "grey", init=init).sample(5), 0)
+    assert np.mean(np.abs(drawn - scene) < 20) > 0.9
