@@ -2,6 +2,7 @@
 
 import itertools
 from collections import Counter
+from functools import cache
 
 import numpy as np
 from scipy.stats import norm
@@ -47,6 +48,7 @@ def all_parses(grammar, image):
     blocks = np.repeat(structure.blocks, structure.blocks["n_states"])
     table = structure.rule_table()
 
+    @cache
     def preference(state, box):
         weight = 1.0
         for axis in 0, 1:
@@ -60,6 +62,7 @@ def all_parses(grammar, image):
                 ]
         return weight
 
+    @cache
     def parses(state, box):
         weight, (top, left, bottom, right) = preference(state, box), box
         if weight == 0:
@@ -75,7 +78,7 @@ def all_parses(grammar, image):
             for cut in range(box[axis], box[axis + 2] + 1):
                 a, b = list(box), list(box)
                 a[axis + 2] = b[axis] = cut
-                if preference(first, a) and preference(second, b):
+                if preference(first, tuple(a)) and preference(second, tuple(b)):
                     for (p, s), (q, t) in itertools.product(
                         parses(first, tuple(a)), parses(second, tuple(b))
                     ):
