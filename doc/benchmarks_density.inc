@@ -19,7 +19,7 @@ and ``masks`` for the second. DINOv2 is the small pretrained model, used in Patc
    "A coin with a 4×4 spot, from 1, 5 or 50 images", 1.000, , , ,
 
 The default threshold passes 98% of the new good solar cells and 94% of the commutators, and 33% and
-38% of the bad ones. On those two, fitting and scoring take a twelfth and a sixth of DINOv2's time.
+38% of the bad ones. On those two, fitting and scoring take an eighth and a fifth of DINOv2's time.
 
 The constants were set on synthetic defects in the good training images and in scikit-image's
 photographs, on other images of MNIST and Fashion, and on another split of ``load_digits``. The two
